@@ -1,0 +1,1 @@
+"""Arguments into frozen settings, errors into exit codes."""

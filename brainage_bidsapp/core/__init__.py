@@ -1,0 +1,1 @@
+"""Errors, statuses, atomic writes and the store of downloaded files."""

@@ -1,0 +1,31 @@
+"""Writes that other jobs see whole or not at all."""
+
+import json
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def atomic_path(destination: Path) -> Iterator[Path]:
+    """Yield a hidden sibling to write to, and rename it into place on success.
+
+    The sibling ends in the destination's name, because libraries pick formats by extension.
+    """
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    draft = destination.with_name(f".{uuid.uuid4().hex[:12]}.{destination.name}")
+    try:
+        yield draft
+        draft.replace(destination)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_text(destination: Path, text: str) -> None:
+    with atomic_path(destination) as draft:
+        draft.write_text(text, encoding="utf-8", newline="")
+
+
+def write_json(destination: Path, content: object) -> None:
+    write_text(destination, json.dumps(content, indent=2, ensure_ascii=False) + "\n")

@@ -1,0 +1,1 @@
+"""Users' files: BIDS scans, tables, and the names and formats of our derivatives."""

@@ -1,0 +1,1 @@
+"""Images in, images and measures out."""

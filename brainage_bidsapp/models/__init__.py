@@ -1,0 +1,1 @@
+"""The age models: a record and a prediction function each."""

@@ -1,0 +1,61 @@
+"""What a model is: facts about it, and one function from prepared input to an age."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+
+class Preparation(StrEnum):
+    """The input that a model needs. Images are on the 1 mm MNI152NLin6Asym grid, in RAS order."""
+
+    MEASURES = "measures"  # a scan's _morph.tsv
+    SYNTHSTRIP_AFFINE = "synthstrip-affine"  # N4, SynthStrip, affine
+    SYNTHSTRIP_RIGID = "synthstrip-rigid"  # N4, SynthStrip, white matter to 110, rigid
+    FREESURFER_RIGID = "freesurfer-rigid"  # FreeSurfer's brainmask.mgz, rigid
+    TIGHT_AFFINE = "tight-affine"  # N4, deepbet, affine
+    FREESURFER_STATS = "freesurfer-stats"  # a recon-all subject folder
+
+
+@dataclass(frozen=True, kw_only=True)
+class Runtime:
+    """Where the weights are, and how to run them."""
+
+    models_dir: Path
+    device: str = "cpu"
+    precision: str = "float32"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prepared:
+    """One scan or visit, prepared as its model declares."""
+
+    path: Path
+    sex: str | None = None  # "male" or "female"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prediction:
+    age_years: float
+    interval_years: tuple[float, float] = (math.nan, math.nan)  # 90%
+    ensemble_sd_years: float = math.nan
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    """``predict`` raises ``UnusableScanError`` where the input gives no age."""
+
+    name: str
+    summary: str  # one sentence for the methods text
+    citation: str
+    licence: str
+    training_ages_years: tuple[float, float]
+    training_cohorts: str
+    preparation: Preparation
+    method_version: int  # raise it whenever the same input would give another age
+    predict: Callable[[Prepared, Runtime], Prediction]
+    packaged_files: tuple[Path, ...] = ()  # weights that ship with us
+    # (predicted age, true age) -> the authors' corrected age. Only the group level applies it.
+    authors_correction: Callable[[float, float], float] | None = None

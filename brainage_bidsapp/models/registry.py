@@ -1,0 +1,9 @@
+"""The models that have a name."""
+
+from brainage_bidsapp.models.record import Model
+
+
+def known_models() -> dict[str, Model]:
+    """Cheap to call: a model imports its network only when it predicts."""
+    models: list[Model] = []
+    return {model.name: model for model in models}

@@ -1,0 +1,1 @@
+"""Group statistics: data frames in, data frames out."""
