@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
+from brainage_bidsapp.core.store import RemoteFile
+
 
 class Preparation(StrEnum):
     """The input that a model needs. Images are on the 1 mm MNI152NLin6Asym grid, in RAS order."""
@@ -16,6 +18,10 @@ class Preparation(StrEnum):
     FREESURFER_RIGID = "freesurfer-rigid"  # FreeSurfer's brainmask.mgz, rigid
     TIGHT_AFFINE = "tight-affine"  # N4, deepbet, affine
     FREESURFER_STATS = "freesurfer-stats"  # a recon-all subject folder
+
+    @property
+    def needs_freesurfer(self) -> bool:
+        return self in (Preparation.FREESURFER_RIGID, Preparation.FREESURFER_STATS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +62,8 @@ class Model:
     preparation: Preparation
     method_version: int  # raise it whenever the same input would give another age
     predict: Callable[[Prepared, Runtime], Prediction]
-    packaged_files: tuple[Path, ...] = ()  # weights that ship with us
+    packaged_files: tuple[Path, ...] = ()  # weights that ship with us, or lie in a user's folder
+    remote_files: tuple[RemoteFile, ...] = ()  # weights that are fetched
+    only_when_named: bool = False
     # (predicted age, true age) -> the authors' corrected age. Only the group level applies it.
     authors_correction: Callable[[float, float], float] | None = None
