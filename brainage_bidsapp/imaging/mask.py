@@ -1,0 +1,66 @@
+"""Finding the brain."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import deepbet
+import numpy as np
+import torch
+from scipy import ndimage
+
+from brainage_bidsapp.core.errors import UnusableScanError
+from brainage_bidsapp.imaging.volume import Volume
+
+# In a whole head the brain is under half of the non-zero voxels; after stripping, over 80%.
+_STRIPPED_SHARE = 0.65
+_MIN_BRAIN_ML = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class BrainMask:
+    mask: Volume
+    already_stripped: bool
+
+
+def find_brain(image: Volume, *, skull_strip: str = "auto") -> BrainMask:
+    """``auto`` keeps the outline of a scan that is already stripped; ``skip`` and ``force`` insist."""
+    non_zero = image.data > 0
+    stripped = skull_strip == "skip"
+    if not stripped:
+        mask = _deepbet_mask(image.data)
+        stripped = skull_strip == "auto" and mask.sum() > _STRIPPED_SHARE * non_zero.sum()
+    if stripped:
+        mask = _largest_solid(non_zero)
+    if mask.sum() * image.grid.voxel_ml < _MIN_BRAIN_ML:
+        raise UnusableScanError("No brain was found in the image.")
+    return BrainMask(mask=image.like(mask), already_stripped=bool(stripped))
+
+
+def _deepbet_mask(data: np.ndarray) -> np.ndarray:
+    extractor = deepbet.BrainExtraction(no_gpu=True)
+    for network in (extractor.model, extractor.bbox_model):
+        network.to(memory_format=torch.channels_last_3d)
+    try:
+        # Each network runs once, so TorchScript's profiling pass would be wasted.
+        with _one_thread(), torch.jit.optimized_execution(False):
+            return extractor.postprocess(extractor.run_model(data) > 0.5)
+    except (AssertionError, ValueError):  # deepbet's ways of finding nothing
+        return np.zeros(data.shape, bool)
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Threads change the order of sums, and one flipped voxel would ripple into the age."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _largest_solid(where: np.ndarray) -> np.ndarray:
+    labels, _ = ndimage.label(where)
+    largest = np.bincount(labels[where]).argmax()
+    return ndimage.binary_fill_holes(labels == largest)

@@ -1,0 +1,110 @@
+"""Linear registration of a brain to a template.
+
+A mapping takes template points to the scan's, in RAS mm. The fit is a Gauss-Newton one on fixed
+sample points: nothing in it is random, and it converges in a fraction of ANTs' time.
+"""
+
+import itertools
+
+import nibabel as nib
+import numpy as np
+from scipy import linalg, optimize
+from scipy.spatial.transform import Rotation
+
+from brainage_bidsapp.imaging.volume import Volume, blur_to
+
+_SEARCH_VOXEL_MM = 10.0
+_TILTS_DEGREES = ((-45, -30, -15, 0, 15, 30, 45), (-20, 0, 20), (-20, 0, 20))  # pitch, roll, yaw
+_LEVELS_MM = ((5.0, 8.0), (2.5, 6.0), (1.0, 4.0))  # blur, and spacing of the sample points
+
+
+def register(template: Volume, brain: Volume, *, rigid: bool = False) -> np.ndarray:
+    """Both images are stripped. What lies outside the scan's field of view is ignored."""
+    template, brain = _working_copy(template), _working_copy(brain)
+    mapping = _search_pose(template, brain)
+    for sigma_mm, spacing_mm in _LEVELS_MM:
+        mapping = _refine(template, brain, mapping, sigma_mm, spacing_mm)
+    if rigid:
+        # Brains of unequal size have many equally poor rigid fits. This is the one nearest to
+        # the affine fit, which leaves the brain centred and square whatever its size.
+        centre, _ = _centre_and_volume(template)
+        rotation = linalg.polar(mapping[:3, :3])[0]
+        shift = nib.affines.apply_affine(mapping, centre) - rotation @ centre
+        return nib.affines.from_matvec(rotation, shift)
+    return mapping
+
+
+def turn_degrees(mapping: np.ndarray) -> float:
+    """The angle of the rotation within a mapping."""
+    cosine = (np.trace(linalg.polar(mapping[:3, :3])[0]) - 1) / 2
+    return float(np.degrees(np.arccos(np.clip(cosine, -1, 1))))
+
+
+def _working_copy(brain: Volume) -> Volume:
+    small = blur_to(brain, 2.0).resample(brain.grid.with_voxel_size(2.0))
+    return small.like(small.data / np.percentile(small.data[small.data > 0], 75))
+
+
+def _centre_and_volume(brain: Volume) -> tuple[np.ndarray, float]:
+    inside = brain.data > 0.25
+    return brain.grid.points_mm(inside).mean(axis=0), inside.sum() * brain.grid.voxel_ml
+
+
+def _samples(template: Volume, sigma_mm: float, spacing_mm: float) -> tuple[np.ndarray, np.ndarray]:
+    """Points in and just around the template's brain, and its blurred values there."""
+    grid = template.grid.with_voxel_size(spacing_mm)
+    points = grid.points_mm(template.smooth(4).resample(grid).data > 0.01)
+    return points, template.smooth(sigma_mm).at(points)
+
+
+def _search_pose(template: Volume, brain: Volume) -> np.ndarray:
+    """The best of some 1,500 poses, from every side. It trusts neither origin nor axis labels."""
+    points, expected = _samples(template, 4, _SEARCH_VOXEL_MM)
+    template_centre, template_ml = _centre_and_volume(template)
+    centre, brain_ml = _centre_and_volume(brain)
+    points, expected = points - template_centre, expected - expected.mean()
+    tilts = Rotation.from_euler("xyz", list(itertools.product(*_TILTS_DEGREES)), degrees=True)
+    sides = Rotation.create_group("O").as_matrix()
+    poses = (sides[:, None] @ tilts.as_matrix()).reshape(-1, 3, 3) * np.cbrt(brain_ml / template_ml)
+    smooth = brain.smooth(4)
+
+    def agreement(pose: np.ndarray) -> float:
+        seen = smooth.at(points @ pose.T + centre)
+        return float(seen @ expected / (seen.std() + 1e-9))
+
+    best = max(poses, key=agreement)
+    return nib.affines.from_matvec(best, centre - best @ template_centre)
+
+
+def _refine(
+    template: Volume, brain: Volume, start: np.ndarray, sigma_mm: float, spacing_mm: float
+) -> np.ndarray:
+    """Least squares of gain x brain against the template, over the 12 numbers and the gain."""
+    points, expected = _samples(template, sigma_mm, spacing_mm)
+    smooth = brain.smooth(sigma_mm)
+    covered = brain.like(np.ones_like(brain.data))
+    to_world = np.linalg.inv(brain.affine[:3, :3])
+    slopes = np.stack(np.gradient(smooth.data), axis=-1) @ to_world.astype(np.float32)
+    gradients = [smooth.like(slopes[..., axis]) for axis in range(3)]
+    homogeneous = np.column_stack([points, np.ones(len(points))])
+
+    def moved(parameters: np.ndarray) -> np.ndarray:
+        return homogeneous @ parameters[:12].reshape(3, 4).T
+
+    def residuals(parameters: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return weights * (parameters[12] * smooth.at(moved(parameters)) - expected)
+
+    def jacobian(parameters: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        at = moved(parameters)
+        columns = [parameters[12] * slope.at(at)[:, None] * homogeneous for slope in gradients]
+        return weights[:, None] * np.column_stack([*columns, smooth.at(at)])
+
+    parameters = np.append(start[:3], 1.0)
+    # Weights that moved with the fit would reward leaving the field of view, so they stay fixed
+    # within each round.
+    for _ in range(2):
+        weights = (covered.at(moved(parameters)) > 0.9).astype(float)
+        parameters = optimize.least_squares(
+            residuals, parameters, jacobian, args=(weights,), x_scale="jac", ftol=1e-5, max_nfev=20
+        ).x
+    return np.vstack([parameters[:12].reshape(3, 4), [0, 0, 0, 1]])

@@ -1,0 +1,64 @@
+"""The bundled MNI152 (2009a, symmetric) template and the CerebrA atlas."""
+
+import csv
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+
+from brainage_bidsapp.imaging.volume import Grid, Volume, blur_to, read_volume
+
+SPACE = "MNI152NLin2009aSym"
+VOXEL_MM = 2.0
+# The template's brain with about 8 mm to spare, mirror-symmetric about x = 0.
+GRID = Grid((80, 96, 80), nib.affines.from_matvec(np.eye(3) * VOXEL_MM, [-79.0, -112.0, -73.0]))
+ATLAS_PATH = Path(__file__).with_name("data") / "cerebra.nii.gz"
+ATLAS_TABLE_PATH = ATLAS_PATH.with_name("cerebra.tsv")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Template:
+    """On ``GRID``."""
+
+    t1w: Volume  # brain only
+    brain: np.ndarray
+    grey: np.ndarray  # probabilities
+    white: np.ndarray
+
+
+def read_1mm(kind: str) -> Volume:
+    """Nilearn's ``t1``, ``gm`` or ``wm`` image, scaled to 0..1."""
+    # Its loader would import scikit-learn and pandas, and resample, in every process.
+    name = f"mni_icbm152_{kind}_tal_nlin_sym_09a_converted.nii.gz"
+    volume = read_volume(Path(str(files("nilearn"))) / "datasets" / "data" / name)
+    return volume.like(volume.data.astype(np.float32) / volume.data.max())
+
+
+def load_template() -> Template:
+    t1w, grey, white = (
+        blur_to(read_1mm(kind), VOXEL_MM).resample(GRID) for kind in ("t1", "gm", "wm")
+    )
+    return Template(t1w=t1w, brain=t1w.data > 0.2, grey=grey.data, white=white.data)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Region:
+    name: str  # such as left_hippocampus
+    label: int
+    group: str  # cortex, subcortex, cerebellum, ventricles or other
+
+
+def read_regions() -> list[Region]:
+    with ATLAS_TABLE_PATH.open(encoding="utf-8", newline="") as stream:
+        return [
+            Region(name=f"{side}_{row['name']}", label=int(row[side]), group=row["group"])
+            for row in csv.DictReader(stream, delimiter="\t")
+            for side in ("left", "right")
+        ]
+
+
+def read_atlas() -> Volume:
+    atlas = read_volume(ATLAS_PATH)
+    return atlas.like(np.round(atlas.data).astype(np.uint8))
