@@ -8,6 +8,7 @@ import time
 from collections.abc import Sequence
 from http import HTTPStatus
 from pathlib import Path
+from typing import cast
 
 import pooch
 import requests
@@ -116,7 +117,7 @@ def _download(url: str, draft: Path) -> None:
         try:
             downloader(url, draft, None)
         except requests.HTTPError as error:
-            reply = error.response
+            reply = cast(requests.Response, error.response)
             problem = f"{url} answered {reply.status_code} {reply.reason}"
             # GitHub reports its hourly limit as 403.
             exhausted = reply.headers.get("x-ratelimit-remaining") == "0"

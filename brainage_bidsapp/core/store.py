@@ -38,10 +38,9 @@ def models_folder(option: Path | None = None) -> Path:
 
 def checksum_of(path: Path, algorithm: str = "sha256") -> str:
     """As ``algorithm:digits``. A git blob id is the SHA-1 of a short header and the content."""
-    if algorithm == "git-blob":
-        digest = hashlib.sha1(b"blob %d\0" % path.stat().st_size, usedforsecurity=False)
-    else:
-        digest = hashlib.new(algorithm, usedforsecurity=False)
+    is_blob = algorithm == "git-blob"
+    header = b"blob %d\0" % path.stat().st_size if is_blob else b""
+    digest = hashlib.new("sha1" if is_blob else algorithm, header, usedforsecurity=False)
     with path.open("rb") as stream:
         return f"{algorithm}:{hashlib.file_digest(stream, lambda: digest).hexdigest()}"
 

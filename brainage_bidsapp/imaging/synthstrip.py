@@ -68,8 +68,8 @@ def conform(image: nib.Nifti1Image) -> Conformed:
     source, padding = [], []
     for axis in range(3):
         occupied = np.flatnonzero(head.any(axis=tuple({0, 1, 2} - {axis})))
-        length = np.ptp(occupied) + 1
-        side = np.clip(-(-length // 64) * 64, 192, 320)
+        length = int(np.ptp(occupied)) + 1
+        side = min(max(-(-length // 64) * 64, 192), 320)
         first, spare = occupied[0] + max(length - side, 0) // 2, max(side - length, 0)
         source.append(slice(first, first + side - spare))
         padding.append((spare // 2, spare - spare // 2))

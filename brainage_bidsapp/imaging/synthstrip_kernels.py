@@ -4,7 +4,6 @@ Volumes have the shape (1, channels, i, j, k), with the channels of a voxel adja
 A slab is a few planes along i.
 """
 
-import math
 import pickle
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -112,28 +111,29 @@ def upsampled_weight(weight: Tensor) -> Tensor:
     return torch.einsum("ai,bj,ck,onijk->noabc", taps, taps, taps, weight).contiguous()
 
 
-def linear(rows: Tensor, weight: Tensor, bias: Tensor | None, *, gelu: bool = False) -> Tensor:
-    """A 1x1x1 convolution of voxels as rows, with an exact GELU if asked."""
-    weight, bias = _cast(rows, weight.flatten(1), bias)
-    if _has_onednn(rows):
+def pointwise(slab: Tensor, weight: Tensor, bias: Tensor | None, *, gelu: bool = False) -> Tensor:
+    """A 1x1x1 convolution as a matrix product, with an exact GELU if asked."""
+    voxels = slab.movedim(1, -1).contiguous()
+    weight, bias = _cast(slab, weight.flatten(1), bias)
+    if _has_onednn(slab):
         activation = "gelu" if gelu else "none"
-        return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, activation, [], "none")
-    rows = functional.linear(rows, weight, bias)
-    return functional.gelu(rows) if gelu else rows
-
-
-def as_rows(volume: Tensor) -> Tensor:
-    """Shape (voxels, channels), without a copy where the channels are already adjacent."""
-    return volume.movedim(1, -1).reshape(-1, volume.shape[1])
+        voxels = torch.ops.mkldnn._linear_pointwise(voxels, weight, bias, activation, [], "none")
+    else:
+        voxels = functional.linear(voxels, weight, bias)
+        voxels = functional.gelu(voxels) if gelu else voxels
+    return voxels.movedim(-1, 1)
 
 
 def empty_volume(like: Tensor, channels: int, grid: Sequence[int]) -> Tensor:
-    shape = (1, *grid, channels)
-    if not like.is_cpu:
-        return like.new_empty(shape).movedim(-1, 1)
-    # NumPy asks Linux for huge pages, which are much cheaper to touch for the first time.
-    memory = np.empty(math.prod(shape) * like.element_size(), np.uint8)
-    return torch.from_numpy(memory).view(like.dtype).view(shape).movedim(-1, 1)
+    return like.new_empty((1, *grid, channels)).movedim(-1, 1)
+
+
+def pool(slab: Tensor) -> Tensor:
+    """2x2x2 max-pooling, without the indices that PyTorch's always works out."""
+    for axis in (2, 3, 4):
+        pairs = slab.narrow(axis, 0, slab.shape[axis] // 2 * 2).unflatten(axis, (-1, 2))
+        slab = torch.maximum(*pairs.unbind(axis + 1))
+    return slab
 
 
 def planes(volume: Tensor, start: int, stop: int) -> Tensor:
@@ -146,7 +146,7 @@ def planes(volume: Tensor, start: int, stop: int) -> Tensor:
 
 
 def slabs(volume: Tensor) -> Iterator[tuple[int, int]]:
-    """Start and stop of each slab. Starts are even, for pooling and upsampling."""
+    """Start and stop of each slab. Starts are even, for upsampling."""
     values = _CPU_SLAB_VALUES * (1 if volume.is_cpu else 32)
     step = 2 * max(values // (2 * volume[:, :, 0].numel()), 1)
     for start in range(0, volume.shape[2], step):

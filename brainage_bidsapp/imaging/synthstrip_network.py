@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -49,9 +50,9 @@ class SynthStrip(kernels.Network):
         super().__init__()
         encoder = pairwise((1, 16, 32, 64, 64, 64, 64))
         decoder = ((64, 64), (128, 64), (128, 64), (128, 64), (128, 64), (96, 32))
-        self.encoder = nn.Sequential(*(_layers(first, rest, rest) for first, rest in encoder))
-        self.decoder = nn.Sequential(*(_layers(first, rest, rest) for first, rest in decoder))
-        self.remaining = _layers(48, 16, 16, 1)
+        self.encoder: Any = nn.Sequential(*(_layers(first, rest, rest) for first, rest in encoder))
+        self.decoder: Any = nn.Sequential(*(_layers(first, rest, rest) for first, rest in decoder))
+        self.remaining: Any = _layers(48, 16, 16, 1)
 
     def forward(self, volume: Tensor) -> Tensor:
         skips = []
@@ -88,7 +89,7 @@ class SynthStrip(kernels.Network):
 def _pool(volume: Tensor) -> Tensor:
     pooled = kernels.empty_volume(volume, volume.shape[1], [n // 2 for n in volume.shape[2:]])
     return kernels.fill(
-        pooled, lambda start, stop: functional.max_pool3d(volume[:, :, 2 * start : 2 * stop], 2)
+        pooled, lambda start, stop: kernels.pool(volume[:, :, 2 * start : 2 * stop])
     )
 
 

@@ -32,7 +32,7 @@ def input_window(brain: np.ndarray) -> tuple[tuple[slice, ...], tuple[slice, ...
     """The part of the brain's array that the network sees, and where it lies in the input."""
     source, target = [], []
     for indices, size in zip(np.nonzero(brain > 0), _INPUT_SHAPE, strict=True):
-        first, length = indices.min(), np.ptp(indices) + 1
+        first, length = int(indices.min()), int(np.ptp(indices)) + 1
         cropped, padded = max(length // 2 - size // 2, 0), max(size - length, 0) // 2
         kept = min(length, size)
         source.append(slice(first + cropped, first + cropped + kept))

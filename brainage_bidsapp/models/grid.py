@@ -2,11 +2,13 @@
 
 import zlib
 from pathlib import Path
+from typing import cast
 
 import nibabel as nib
 import numpy as np
 from nibabel import orientations
 from nibabel.filebasedimages import ImageFileError
+from nibabel.spatialimages import HeaderDataError
 
 from brainage_bidsapp.core.errors import UnusableScanError
 
@@ -17,12 +19,12 @@ RAS_AFFINE = nib.affines.from_matvec(np.eye(3), [-91, -126, -72])
 def read_on_grid(path: Path, axes: str, *, reorient: bool = True) -> np.ndarray:
     """The voxels as float32, with axes that point as ``axes`` says, such as ``"LAS"``."""
     try:
-        image = nib.Nifti1Image.from_filename(path)
+        image = cast(nib.Nifti1Image, nib.load(path))
         ras = nib.as_closest_canonical(image) if reorient else image
         if ras.shape != SHAPE or not np.allclose(ras.affine, RAS_AFFINE, atol=1e-3):
             raise UnusableScanError("the image is not on the 1 mm MNI152NLin6Asym grid")
         voxels = ras.get_fdata(dtype=np.float32)
-    except (ImageFileError, OSError, EOFError, zlib.error) as error:
+    except (ImageFileError, HeaderDataError, OSError, EOFError, zlib.error) as error:
         raise UnusableScanError(f"the image cannot be read ({error})") from error
     if not np.isfinite(voxels).all() or voxels.max() <= 0:
         raise UnusableScanError("the image is empty or has values that are not finite")

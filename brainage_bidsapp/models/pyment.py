@@ -12,7 +12,7 @@ from brainage_bidsapp.models.record import Model, Prediction, Preparation, Prepa
 AXES = "LAS"
 CROP = np.s_[6:173, 2:214, 0:160]
 _YOUNGEST_YEARS, _OLDEST_YEARS = 3, 95
-_SATURATION_MARGIN_YEARS = 0.05  # users have seen every input give 3.01
+_MARGIN_YEARS = 0.05  # users have seen a broken setup give 3.01 for every scan
 _BLOB = "f87a66558433308bb8a5ecfb6aaa784811c5cd45"
 WEIGHTS = RemoteFile(
     name="pyment/regression_sfcn_brain_age_weights.h5",
@@ -33,14 +33,9 @@ def _predict(prepared: Prepared, runtime: Runtime) -> Prediction:
     volume = network_input(read_on_grid(prepared.path, AXES))
     network = sfcn.load(WEIGHTS.path(runtime.models_dir))
     age = _YOUNGEST_YEARS + run(network, volume[None, None], runtime).item()
-    for limit, margin in (
-        (_YOUNGEST_YEARS, age - _YOUNGEST_YEARS),
-        (_OLDEST_YEARS, _OLDEST_YEARS - age),
-    ):
-        if margin < _SATURATION_MARGIN_YEARS:
-            raise UnusableScanError(
-                f"Pyment's output is saturated at its limit of {limit} years, which is not an age"
-            )
+    if not _YOUNGEST_YEARS + _MARGIN_YEARS < age < _OLDEST_YEARS - _MARGIN_YEARS:
+        limit = np.clip(age, _YOUNGEST_YEARS, _OLDEST_YEARS)
+        raise UnusableScanError(f"Pyment's output is saturated at {limit:.0f}, which is not an age")
     return Prediction(age_years=age)
 
 

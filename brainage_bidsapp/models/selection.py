@@ -31,8 +31,9 @@ def select_models(
     entries: Sequence[str], *, models_dir: Path, has_freesurfer: bool, allow_unverified: bool
 ) -> Selection:
     """No entries means every installed model that the inputs allow. Writes nothing."""
+    notes: list[str] = []
     if entries:
-        models, notes = find_models(entries), []
+        models = find_models(entries)
         _require(models, models_dir, has_freesurfer)
     else:
         models, notes = _available(models_dir, has_freesurfer)

@@ -1,6 +1,9 @@
 """BrainAgeNeXt's MedNeXt encoder (La Rosa et al. 2025), under the names of its weights."""
 
+from collections.abc import Iterable
+from itertools import starmap
 from pathlib import Path
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +12,6 @@ from torch.nn import functional
 from brainage_bidsapp.imaging import synthstrip_kernels as kernels
 
 _UNUSED = ("mednextv1.dummy_tensor", "mednextv1.out_0.")
-_CPU_RUN_VOXELS = 4096
 
 
 class Block(nn.Module):
@@ -30,47 +32,48 @@ class Block(nn.Module):
         return change + (self.res_conv(volume) if self.res_conv else volume)
 
     def infer(self, volume: Tensor) -> Tensor:
-        """Overwrites ``volume``. The expanded channels exist for one run of voxels at a time."""
-        filtered, weight, bias = self._filter(volume)
+        """Overwrites ``volume``. Running ``conv1`` twice is cheaper than storing its output."""
+        result = volume
         if self.res_conv:
-            volume = _pointwise(self.res_conv, volume[:, :, ::2, ::2, ::2])
-        run = _CPU_RUN_VOXELS if volume.is_cpu else 256 * _CPU_RUN_VOXELS
-        runs = (kernels.as_rows(each).split(run) for each in (filtered, volume))
-        for rows, result in zip(*runs, strict=True):
-            expanded = kernels.linear(rows, weight, bias, gelu=True)
-            result += kernels.linear(expanded, self.conv3.weight, self.conv3.bias)
-        return volume
+            grid = [-(-side // 2) for side in volume.shape[2:]]
+            result = kernels.empty_volume(volume, self.conv3.out_channels, grid)
 
-    def _filter(self, volume: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """``conv1``'s output, and ``conv2``'s weight and bias with its normalisation folded in."""
-        grid = [-(-side // self.stride) for side in volume.shape[2:]]
-        filtered = kernels.empty_volume(volume, volume.shape[1], grid)
-        moments = []
-        for start, stop in kernels.slabs(filtered):
+        def filtered(start: int, stop: int) -> Tensor:
             slab = kernels.planes(volume, self.stride * start, self.stride * (stop - 1) + 1)
-            slab = kernels.convolve(slab, self.conv1.weight, self.conv1.bias, stride=self.stride)
-            filtered[:, :, start:stop] = slab
-            rows = kernels.as_rows(slab).float()
-            centre = rows.mean(0)  # squares about each slab's own mean lose no digits
-            spread = rows.sub_(centre).square_().mean(0)
-            moments.append(torch.stack([centre, spread, torch.full_like(centre, stop - start)]))
+            return kernels.convolve(slab, self.conv1.weight, self.conv1.bias, stride=self.stride)
+
+        weight, bias = self._normalised_conv2(starmap(filtered, kernels.slabs(result)))
+
+        def compute(start: int, stop: int) -> Tensor:
+            expanded = kernels.pointwise(filtered(start, stop), weight, bias, gelu=True)
+            change = kernels.pointwise(expanded, self.conv3.weight, self.conv3.bias)
+            if not self.res_conv:
+                return change.add_(volume[:, :, start:stop])
+            return change.add_(
+                _apply(self.res_conv, volume[:, :, 2 * start : 2 * stop : 2, ::2, ::2])
+            )
+
+        return kernels.fill(result, compute)
+
+    def _normalised_conv2(self, filtered: Iterable[Tensor]) -> tuple[Tensor, Tensor]:
+        """The weight and bias that do the work of ``norm`` and ``conv2`` for these slabs."""
+        moments = []
+        for slab in filtered:
+            voxels = slab.movedim(1, -1).flatten(0, -2).float()
+            centre = voxels.mean(0)  # squares about each slab's own mean lose no digits
+            spread = voxels.sub_(centre).square_().mean(0)
+            moments.append(torch.stack([centre, spread, torch.full_like(centre, slab.shape[2])]))
         centres, spreads, thicknesses = torch.stack(moments, dim=1).double()
-        shares = thicknesses / grid[0]
+        shares = thicknesses / thicknesses.sum(0)
         mean = (shares * centres).sum(0)
         variance = (shares * (spreads + (centres - mean) ** 2)).sum(0)
         scale = self.norm.weight * torch.rsqrt(variance + self.norm.eps)
         weight = self.conv2.weight.flatten(1).double()
-        bias = weight @ (self.norm.bias - mean * scale) + self.conv2.bias
-        return filtered, (weight * scale).to(volume.dtype), bias.to(volume.dtype)
+        return weight * scale, weight @ (self.norm.bias - mean * scale) + self.conv2.bias
 
 
-def _pointwise(conv: nn.Conv3d, volume: Tensor) -> Tensor:
-    def compute(start: int, stop: int) -> Tensor:
-        slab = volume[:, :, start:stop]
-        rows = kernels.linear(kernels.as_rows(slab), conv.weight, conv.bias)
-        return rows.view(1, *slab.shape[2:], -1).movedim(-1, 1)
-
-    return kernels.fill(kernels.empty_volume(volume, conv.out_channels, volume.shape[2:]), compute)
+def _apply(conv: nn.Conv3d, slab: Tensor) -> Tensor:
+    return kernels.pointwise(slab, conv.weight, conv.bias)
 
 
 class MedNeXt(kernels.Network):
@@ -94,8 +97,10 @@ class MedNeXt(kernels.Network):
     def forward(self, volume: Tensor) -> Tensor:
         return self.regression_fc(self.mednextv1(volume).mean((2, 3, 4)))
 
-    def infer(self, volume: Tensor) -> Tensor:
-        volume = _pointwise(self.mednextv1[0], volume)
+    def infer(self, inputs: Tensor) -> Tensor:
+        stem = cast(nn.Conv3d, self.mednextv1.stem)
+        volume = kernels.empty_volume(inputs, stem.out_channels, inputs.shape[2:])
+        kernels.fill(volume, lambda start, stop: _apply(stem, inputs[:, :, start:stop]))
         for module in self.modules():
             if isinstance(module, Block):
                 volume = module.infer(volume)

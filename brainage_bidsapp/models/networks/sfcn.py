@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -19,7 +20,7 @@ class Sfcn(kernels.Network):
     def __init__(self) -> None:
         super().__init__()
         channels = pairwise((1, 32, 64, 128, 256, 256))
-        self.blocks = nn.Sequential(*(nn.Conv3d(*pair, 3, padding=1) for pair in channels))
+        self.blocks: Any = nn.Sequential(*(nn.Conv3d(*pair, 3, padding=1) for pair in channels))
         self.top = nn.Conv3d(256, 64, 1)
         self.predictions = nn.Linear(64, 1)
 
@@ -42,7 +43,7 @@ def _pooled_block(conv: nn.Conv3d, volume: Tensor) -> Tensor:
 
     def compute(start: int, stop: int) -> Tensor:
         slab = kernels.convolve(kernels.planes(volume, 2 * start, 2 * stop), conv.weight, conv.bias)
-        return functional.max_pool3d(slab, 2).relu_()
+        return kernels.pool(slab).relu_()
 
     grid = [side // 2 for side in volume.shape[2:]]
     return kernels.fill(kernels.empty_volume(volume, conv.out_channels, grid), compute)

@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -24,7 +25,7 @@ class Vgg(kernels.Network):
 
     def __init__(self) -> None:
         super().__init__()
-        self.blocks = nn.Sequential()
+        self.blocks: Any = nn.Sequential()
         for channels in _BLOCKS:
             convs = (nn.Conv2d(*pair, 3, padding=1) for pair in pairwise(channels))
             self.blocks.append(nn.Sequential(*convs))
@@ -46,7 +47,7 @@ class Vgg(kernels.Network):
         return self.head(slices.float().mean((2, 3)))
 
 
-def _pooled_block(block: nn.Sequential, slices: Tensor) -> Tensor:
+def _pooled_block(block: Any, slices: Tensor) -> Tensor:
     for conv in block:
         weight, bias = conv.weight.to(slices.dtype), conv.bias.to(slices.dtype)
         slices = functional.conv2d(slices, weight, bias, padding=1).relu_()
