@@ -52,9 +52,9 @@ def to_numbers(cells: Sequence[Cell]) -> list[float] | None:
     return numbers
 
 
-def to_answer(cell: Cell) -> float:
-    """1 for yes and 0 for no."""
-    if (answer := _ANSWERS.get(cell.text.casefold())) is None:
+def to_answer(cell: Cell, meaning: str) -> float:
+    """1 for yes and 0 for no, by the meaning that the sidecar gives the cell, else by its text."""
+    if (answer := _ANSWERS.get(meaning.casefold(), _ANSWERS.get(cell.text.casefold()))) is None:
         raise BadInputError(f"{cell} is neither yes nor no. Correct it, or map it with --relabel.")
     return answer
 

@@ -185,7 +185,7 @@ class Demographics:
 
     def _read_sidecar(self, table_path: Path) -> dict[str, dict]:
         """Column descriptions by plain name: the data set's, overridden by the table's own."""
-        columns = {}
+        columns: dict[str, dict] = {}
         inherited = self.bids_dir / f"{table_path.stem.rpartition('_')[2]}.json"
         for path in filter(Path.exists, (inherited, table_path.with_suffix(".json"))):
             try:

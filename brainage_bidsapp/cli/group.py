@@ -1,0 +1,204 @@
+"""The group level's options, and their translation into settings."""
+
+import argparse
+import math
+from pathlib import Path
+from typing import Any
+
+from brainage_bidsapp.core.errors import UsageError
+from brainage_bidsapp.dataset.sources import NamedCohort, Sources
+from brainage_bidsapp.stats.design import Design
+
+
+def _pair(text: str) -> tuple[str, str]:
+    left, _, right = (part.strip() for part in text.rpartition("="))
+    if not (left and right):
+        raise argparse.ArgumentTypeError(f"'{text}' must have text on both sides of an = sign")
+    return left, right
+
+
+def _years(text: str) -> float:
+    try:
+        years = float(text)
+    except ValueError:
+        years = math.nan
+    if not 0 <= years <= 130:
+        raise argparse.ArgumentTypeError(f"'{text}' is not an age in years")
+    return years
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    reading = parser.add_argument_group("group level: what to read")
+    design = parser.add_argument_group("group level: the design")
+
+    many: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
+    reading.add_argument(
+        "--predictions",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="TABLE",
+        help="ages from any other tool (TSV, CSV or xlsx): participant_id, predicted_age and "
+        "optionally session_id, model and cohort; or one column per model. Repeatable",
+    )
+    reading.add_argument(
+        "--cohort",
+        nargs=3,
+        action="append",
+        default=[],
+        metavar=("NAME", "BIDS_DIR", "RESULTS"),
+        help="another study, with its own identifiers; RESULTS is an output folder or a table. "
+        "Repeatable",
+    )
+    reading.add_argument(
+        "--quality",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="TABLE",
+        help="cnr and efc from another tool, such as MRIQC's group_T1w.tsv. Repeatable",
+    )
+    reading.add_argument(
+        "--columns",
+        **many,
+        type=_pair,
+        metavar="ROLE=NAME",
+        help="what your tables call a column, such as age=Edad; "
+        "person=NAME names a column that tells which identifiers are one person",
+    )
+    reading.add_argument(
+        "--relabel",
+        **many,
+        type=_pair,
+        metavar="OLD=NEW",
+        help="merge or translate labels, such as EMCI=MCI LMCI=MCI; "
+        "COLUMN:OLD=NEW for one column only",
+    )
+    reading.add_argument(
+        "--baseline-session",
+        metavar="LABEL",
+        help="the first visit, where neither acq_time nor age orders a person's sessions",
+    )
+    design.add_argument(
+        "--group-column",
+        metavar="COLUMN",
+        help="the diagnosis (default with a control label: group)",
+    )
+    design.add_argument(
+        "--control-label",
+        **many,
+        metavar="LABEL",
+        help="the controls' label or labels; COHORT:LABEL for one "
+        "cohort only. Without it, everyone is a control",
+    )
+    design.add_argument(
+        "--conditions",
+        **many,
+        metavar="COLUMN",
+        help="yes/no columns, for diagnoses that overlap; controls have none of them",
+    )
+    design.add_argument(
+        "--site-column", metavar="COLUMN", help="the scanner or site within a cohort, to adjust for"
+    )
+    design.add_argument(
+        "--covariates",
+        **many,
+        metavar="COLUMN",
+        help="adjust for these as well as age, sex and site",
+    )
+    design.add_argument(
+        "--factors",
+        **many,
+        metavar="COLUMN",
+        help="test each for an effect on the gap, such as ethnicity, sex or years of education",
+    )
+    design.add_argument(
+        "--match-on",
+        **many,
+        metavar="COLUMN",
+        help="match patients to controls on these (default: age, sex, site and the covariates)",
+    )
+    design.add_argument(
+        "--reference-cohort",
+        metavar="NAME",
+        help="the cohort that the others are compared with (default: the widest range of ages)",
+    )
+    design.add_argument(
+        "--age-centre",
+        "--age-center",
+        type=_years,
+        metavar="YEARS",
+        help="the age at which cohorts are compared (default: the controls' mean)",
+    )
+    errors = design.add_mutually_exclusive_group()
+    errors.add_argument(
+        "--robust-errors", action="store_true", help="HC3 errors, for unequal variances"
+    )
+    errors.add_argument(
+        "--all-scans",
+        action="store_true",
+        help="analyse every scan, with errors clustered by person (default: each person's first)",
+    )
+    errors.add_argument(
+        "--paper-statistics",
+        action="store_true",
+        help="make the choices of doi:10.1162/IMAG.a.1164, such as counting scans as people and "
+        "Tukey tests without covariates; for comparison with that paper only",
+    )
+
+
+def settings_of(arguments: argparse.Namespace) -> tuple[Sources, Design]:
+    """The design names columns as the joined table does."""
+    from brainage_bidsapp.dataset.cells import to_label
+    from brainage_bidsapp.dataset.joining import column_for
+    from brainage_bidsapp.dataset.tables import ROLES
+
+    named = {
+        option: tuple(dict.fromkeys(getattr(arguments, option)))
+        for option in ("conditions", "covariates", "match_on", "factors")
+    }
+    roles = [*ROLES, *filter(None, (arguments.group_column, arguments.site_column))]
+    roles += [name for names in named.values() for name in names]
+    columns: dict[str, tuple[str, ...]] = {}
+    for role, name in arguments.columns:
+        if role not in roles:
+            raise UsageError(
+                f"--columns knows no role '{role}'. The roles are: {', '.join(roles)}."
+            )
+        columns[role] = (*columns.get(role, ()), name)
+    grouped = arguments.control_label or "group" in columns
+    sources = Sources(
+        bids_dir=arguments.bids_dir,
+        output_dir=arguments.output_dir,
+        predictions=tuple(arguments.predictions),
+        quality=tuple(arguments.quality),
+        cohorts=tuple(NamedCohort(n, Path(bids), Path(out)) for n, bids, out in arguments.cohort),
+        subjects=tuple(arguments.participant_label or ()),
+        sessions=tuple(arguments.session_label or ()),
+        columns=columns,
+        relabel=dict(arguments.relabel),
+        group_column=arguments.group_column or ("group" if grouped else None),
+        control_labels=tuple(arguments.control_label),
+        site_column=arguments.site_column or ("site" if "site" in columns else None),
+        **named,
+    )
+    baseline = arguments.baseline_session
+    return sources, Design(
+        reference_cohort=arguments.reference_cohort,
+        age_centre_years=arguments.age_centre,
+        baseline_session=baseline and f"ses-{to_label(baseline, 'ses')}",
+        all_scans=arguments.all_scans,
+        robust_errors=arguments.robust_errors,
+        paper_statistics=arguments.paper_statistics,
+        **{
+            option: tuple(dict.fromkeys(column_for(name, sources) for name in names))
+            for option, names in named.items()
+        },
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from brainage_bidsapp.workflows.group import run_group
+
+    print(f"The group report is {run_group(*settings_of(arguments))}")
+    return 0

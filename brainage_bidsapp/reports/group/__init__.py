@@ -1,0 +1,1 @@
+"""The group report: its findings, figures, tables and methods text."""

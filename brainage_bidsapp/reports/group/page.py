@@ -1,0 +1,169 @@
+"""``group.html`` and the figure files."""
+
+import io
+import os
+import re
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from urllib.parse import quote
+
+import matplotlib as mpl
+import pandas as pd
+from PIL import Image
+
+from brainage_bidsapp.core.atomic import atomic_path
+from brainage_bidsapp.dataset.sources import Notes
+from brainage_bidsapp.models.record import Model
+from brainage_bidsapp.reports.group import findings
+from brainage_bidsapp.reports.group.figures import draw_all
+from brainage_bidsapp.reports.group.methods import REFERENCES, methods
+from brainage_bidsapp.reports.page import data_uri, write_page
+from brainage_bidsapp.stats.study import Study
+
+MAX_ROWS = 300  # per table, so that the page of a biobank opens at once
+_PRINT_DPI = 300
+_STYLE = {
+    "text.parse_math": False,  # a $ in a label is a $
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "pdf.fonttype": 42,  # journals ask for embedded TrueType
+}
+_OUR_FIGURES = re.compile(
+    r"(ages|predicted_age|decades|bland_altman|factor-\d+|groups|sensitivity|z_scores)\.(png|pdf)"
+)
+# Each section's title, its open tables and its folded ones.
+_SECTIONS = {
+    "cohorts": ("Who was studied", "cohorts", "cohort_variables"),
+    "accuracy": ("Accuracy", "accuracy balanced", "balanced_subsampled model_comparison"),
+    "bias": (
+        "Bias with age and cohort",
+        "age_bias age_regression_effects",
+        "age_regression mean_error_by_decade bland_altman",
+    ),
+    "factors": ("Factors", "factors factor_slopes", "factor_contrasts"),
+    "quality": ("Image quality", "", "quality quality_outliers"),
+    "patients": (
+        "Patients and controls",
+        "contrasts ranking",
+        "ancova effect_sizes matching_balance",
+    ),
+    "calibration": ("Gaps for single people", "calibration", ""),
+    "repeats": ("Repeated scans", "reliability change change_contrasts", ""),
+    "review": ("Scans that need a look", "review", ""),
+    "left-out": ("What was left out", "skipped", "exclusions"),
+}
+_NOT_SHOWN = re.compile(r"se|df|df_residual|p_unadjusted|(a?std|r)_ci_.*|is_control|full_model")
+_HEADINGS = {"n": "N", "mae": "MAE", "me": "ME", "std": "STD", "astd": "ASTD", "icc": "ICC"}
+_HEADINGS |= {"f": "F", "f2": "f²", "r2": "R²", "cohens_d": "Cohen's d", "p_holm": "p (Holm)"}
+_HEADINGS |= {"participant_id": "participant", "session_id": "session", "n_people": "people"}
+
+
+def write_group_report(
+    path: Path,
+    study: Study,
+    tables: Mapping[str, pd.DataFrame],
+    definitions: dict,
+    notes: Notes,
+    own_models: Sequence[Model],
+) -> list[str]:
+    """Write the page and its figures. Returns the cautions that it opens with."""
+    figures = list(_write_figures(study, path.parent / "group" / "figures"))
+    linked = study.scans[study.scans["report"] != ""]
+    pages = dict(
+        zip(linked[["cohort", "participant_id"]].itertuples(False), linked["report"], strict=True)
+    )
+
+    def view(name: str, folded: bool) -> dict[str, object]:
+        shown = tables[name].head(MAX_ROWS)
+        owners = shown.reindex(columns=["cohort", "participant_id"]).itertuples(False)
+        targets = (pages.get(owner) for owner in owners)
+        links = [target and quote(os.path.relpath(target, path.parent)) for target in targets]
+        about = {"name": name, "folded": folded, "total": len(tables[name]), "links": links}
+        return definitions["tables"][name] | about | {"shown": list(_display(shown))}
+
+    sections = []
+    for key, (title, opened, folded) in _SECTIONS.items():
+        names = [name for name in f"{opened} {folded}".split() if len(tables.get(name, ()))]
+        section = {
+            "key": key,
+            "title": title,
+            "figures": [f for f in figures if f["section"] == key],
+        }
+        if names or section["figures"]:
+            sections.append(section | {"tables": [view(n, n in folded.split()) for n in names]})
+    if study.sample.empty:  # the predicted ages are then all that there is to show
+        sections.insert(0, {"key": "ages", "title": "Predicted ages", "figures": []})
+        sections[0]["tables"] = [view("predictions", False)]
+    alerts = list(findings.alerts(study))
+    cautions = [*notes.cautions, *findings.data_cautions(study, tables)]
+    write_page(
+        path,
+        "group.html",
+        alerts=alerts,
+        findings=list(findings.findings(study)),
+        cautions=cautions,
+        remarks=notes.remarks,
+        sections=sections,
+        methods=methods(study, own_models),
+        references=[*REFERENCES, *dict.fromkeys(model.citation for model in own_models)],
+    )
+    return alerts + cautions
+
+
+def _write_figures(study: Study, folder: Path) -> Iterator[dict[str, object]]:
+    """Each figure as PNG and PDF for print, and a smaller copy for the page."""
+    for stale in folder.glob("*"):
+        if _OUR_FIGURES.fullmatch(stale.name):
+            stale.unlink()
+    with mpl.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables have the label in full
+        for name, section, caption, figure in draw_all(study):
+            with atomic_path(folder / f"{name}.png") as draft:
+                figure.savefig(draft, dpi=_PRINT_DPI, pil_kwargs={"compress_level": 3})
+                with Image.open(draft) as image:
+                    image.convert("RGB").reduce(2).save(small := io.BytesIO(), "png")
+            figure.set_layout_engine("none")  # it is laid out by now, and that is the slow part
+            with atomic_path(folder / f"{name}.pdf") as draft:
+                figure.savefig(draft, metadata={"CreationDate": None})
+            size = {
+                "uri": data_uri(small.getvalue(), "png"),
+                "width": int(figure.get_figwidth() * 115),
+            }
+            yield {"name": name, "section": section, "caption": caption} | size
+
+
+def _display(table: pd.DataFrame) -> Iterator[dict[str, object]]:
+    """The columns that have anything to say, rounded, with each interval in one cell."""
+    for name in table:
+        values = table[name]
+        silent = values.isna().all() or values.eq("").all()
+        same = name == "n_people" and values.equals(table["n"])
+        if silent or same or _NOT_SHOWN.fullmatch(name) or name.endswith("ci_high"):
+            continue
+        texts = [_text(name, value) for value in values.tolist()]
+        if name.endswith("ci_low"):
+            highs = [_text(name, value) for value in table[name.replace("_low", "_high")].tolist()]
+            texts = [low and f"{low} to {high}" for low, high in zip(texts, highs, strict=True)]
+        yield {
+            "name": name,
+            "heading": "95% CI"
+            if name.endswith("ci_low")
+            else _HEADINGS.get(name, name.replace("_", " ")),
+            "numeric": values.dtype.kind in "if",
+            "texts": texts,
+        }
+
+
+def _text(column: str, value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else ""
+    if not isinstance(value, float):
+        return "" if value is None else str(value)
+    if pd.isna(value):
+        return ""
+    if re.fullmatch(r"p|p_\w+|\w+_p", column):
+        return "<0.001" if value < 0.001 else f"{value:.3f}"
+    return f"{value:.2g}" if column == "slope" and abs(value) < 0.01 else f"{value:z.2f}"
