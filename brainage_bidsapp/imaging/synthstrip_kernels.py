@@ -129,8 +129,8 @@ def empty_volume(like: Tensor, channels: int, grid: Sequence[int]) -> Tensor:
 
 
 def pool(slab: Tensor) -> Tensor:
-    """2x2x2 max-pooling, without the indices that PyTorch's always works out."""
-    for axis in (2, 3, 4):
+    """Max-pooling by 2, without the indices that PyTorch's always works out."""
+    for axis in range(2, slab.ndim):
         pairs = slab.narrow(axis, 0, slab.shape[axis] // 2 * 2).unflatten(axis, (-1, 2))
         slab = torch.maximum(*pairs.unbind(axis + 1))
     return slab

@@ -40,7 +40,10 @@ class Vgg(kernels.Network):
         return self.head(slices.mean((2, 3)))
 
     def infer(self, slices: Tensor) -> Tensor:
-        """Block by block, on as many slices at a time as stay in the cache."""
+        return torch.cat([self._infer_few(few) for few in slices.split(8)])
+
+    def _infer_few(self, slices: Tensor) -> Tensor:
+        """The smaller a block's grid, the more slices it takes at a time."""
         slices = slices.expand(-1, 3, -1, -1).contiguous(memory_format=torch.channels_last)
         for depth, block in enumerate(self.blocks):
             slices = torch.cat([_pooled_block(block, some) for some in slices.split(2**depth)])
@@ -51,7 +54,7 @@ def _pooled_block(block: Any, slices: Tensor) -> Tensor:
     for conv in block:
         weight, bias = conv.weight.to(slices.dtype), conv.bias.to(slices.dtype)
         slices = functional.conv2d(slices, weight, bias, padding=1).relu_()
-    return functional.max_pool2d(slices, 2)
+    return kernels.pool(slices)
 
 
 def load(path: Path) -> Vgg:
