@@ -150,8 +150,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 def settings_of(arguments: argparse.Namespace) -> tuple[Sources, Design]:
     """The design names columns as the joined table does."""
     from brainage_bidsapp.dataset.cells import to_label
-    from brainage_bidsapp.dataset.joining import column_for
     from brainage_bidsapp.dataset.tables import ROLES
+    from brainage_bidsapp.dataset.variables import column_for
 
     named = {
         option: tuple(dict.fromkeys(getattr(arguments, option)))

@@ -23,6 +23,13 @@ def to_number(text: str) -> float:
     return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else math.nan
 
 
+def to_measure(cell: Cell | None) -> float:
+    """A small number, or NaN where it is missing. Text is refused."""
+    if cell and math.isnan(to_number(cell.text)):
+        raise BadInputError(f"{cell} is not a number.")
+    return to_number(cell.text) if cell else math.nan
+
+
 def to_numbers(cells: Sequence[Cell]) -> list[float] | None:
     """A column's numbers, or None for a column of labels. A mixture is refused."""
     numbers = [to_number(cell.text) for cell in cells]

@@ -41,6 +41,14 @@ class Cohort:
         self.entries += entries
         self.quality |= quality
 
+    def add_quality(self, table: Table, *, unlabelled: bool) -> None:
+        """Take the rows that name this cohort and, if ``unlabelled``, those that name none."""
+        for label, scan, values in read_quality(table):
+            ours = plain(label) == plain(self.name) if label else unlabelled
+            # Compared by their text, so that NaN equals NaN.
+            if ours and repr(self.given_quality.setdefault(scan, values)) != repr(values):
+                raise BadInputError(f"{table.path} gives {scan.stem} a second CNR or EFC.")
+
     @property
     def simulated(self) -> bool:
         try:
@@ -84,13 +92,11 @@ def read_cohorts(sources: Sources, notes: Notes) -> list[Cohort]:
     for cohort in cohorts:
         _settle_sessions(cohort)
         _drop_repeats(cohort, notes)
-    by_name = {plain(cohort.name): cohort for cohort in cohorts}
-    for path in sources.quality:
-        for label, scan, values in read_quality(table_at(path.resolve())):
-            if owner := by_name.get(plain(label)) if label else main:
-                known = owner.given_quality.setdefault(scan, values)
-                if repr(known) != repr(values):  # by their text, so that NaN equals NaN
-                    raise BadInputError(f"{path} has two different rows for {scan.stem}.")
+        for table in dict.fromkeys(cohort.tables):
+            if (table.find("cnr"), table.find("efc")) != (None, None):
+                cohort.add_quality(table, unlabelled=True)
+        for path in sources.quality:
+            cohort.add_quality(table_at(path.resolve()), unlabelled=cohort is main)
     return cohorts
 
 
@@ -115,7 +121,7 @@ def _import_for_cohort(table: Table, cohort: Cohort, sources: Sources, notes: No
     for label, entries in labelled.items():
         if plain(label) in ("", plain(cohort.name)):
             cohort.entries += entries
-        elif plain(label) not in named:
+        elif plain(label) not in named and table.path not in map(Path.resolve, sources.predictions):
             notes.remarks.append(f"{len(entries)} rows of {table.path} are not for {cohort.name}.")
     if not cohort.entries:
         raise BadInputError(

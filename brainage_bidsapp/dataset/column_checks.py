@@ -8,7 +8,7 @@ from brainage_bidsapp.dataset.cohorts import Cohort
 from brainage_bidsapp.dataset.sources import Notes, Sources
 from brainage_bidsapp.dataset.tables import Table, plain
 
-_GROUP_LIKE = re.compile(r"gr[o]?up|diagnos|^dx|^(patient|control|condition|disease)s?$")
+_GROUP_LIKE = re.compile(r"(?<!age)gro?up|diagnos|^dx|^(patient|control|condition|disease)s?$")
 _SITE_LIKE = re.compile(r"^(scan|acq|study|mri)?(site|scanner|cent(re|er))(id|name|code)?$")
 _DECIMAL_COMMA = re.compile(r"-?\d+,\d+")
 
@@ -56,6 +56,7 @@ def note_unused_columns(cohorts: list[Cohort], sources: Sources, notes: Notes) -
     for cohort in cohorts:
         labels: dict[str, set[str]] = {}
         named = plain(sources.group_column or "")
+        sited = sources.site_column and has_column(cohort, sources.site_column)
         for table in (*cohort.demographics.tables, *cohort.tables):
             for position, name in enumerate(table.header):
                 key = plain(name)
@@ -65,7 +66,7 @@ def note_unused_columns(cohorts: list[Cohort], sources: Sources, notes: Notes) -
             values -= {"", "n/a"}
             column = f"{cohort.name} has a column '{name}' ({', '.join(sorted(values)[:6])})"
             if _SITE_LIKE.search(plain(name)):
-                if len(values) > 1 and not sources.site_column and plain(name) not in adjusted:
+                if len(values) > 1 and not sited and plain(name) not in adjusted:
                     notes.cautions.append(
                         f"{column}, but all its scans were treated as one site. "
                         f"To adjust for it, add --site-column {name}."

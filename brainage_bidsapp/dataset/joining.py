@@ -1,36 +1,25 @@
 """Predictions joined to demographics, by identifier only, with every exclusion noted."""
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 
 import pandas as pd
 
 from brainage_bidsapp.core.errors import BadInputError, NothingSelectedError, UsageError
-from brainage_bidsapp.core.status import Status
 from brainage_bidsapp.dataset import column_checks
 from brainage_bidsapp.dataset.cells import to_time_years
 from brainage_bidsapp.dataset.cohorts import Cohort, read_cohorts
-from brainage_bidsapp.dataset.demographics import Age
-from brainage_bidsapp.dataset.predictions import Entry, ScanKey
-from brainage_bidsapp.dataset.sources import Exclusion, Notes, Sources
-from brainage_bidsapp.dataset.tables import ROLES, plain
-from brainage_bidsapp.dataset.variables import CONTROL, Columns, Relabeller, control_labels
-
-# Columns of ours, here or in the statistics, that a user's column must not replace.
-_TAKEN = {*ROLES, *Entry._fields, "age_source", "time_years", "is_control", "simulated", "gap"}
-_TAKEN |= {"visit", "years", "tied", "corrected_gap", "z_score", "authors_corrected_age"}
-
-
-def column_for(name: str, sources: Sources) -> str:
-    """What the joined table calls a column that an option names."""
-    roles = {role: (role, *sources.columns.get(role, ())) for role in ("age", "sex", "cnr", "efc")}
-    roles["site"] = (sources.site_column,) if sources.site_column else ()
-    for role, names in roles.items():
-        if name.casefold() in map(str.casefold, names):
-            return role
-    return f"{name} (table)" if name in _TAKEN else name
+from brainage_bidsapp.dataset.exclusions import exact_ages, other_exclusions
+from brainage_bidsapp.dataset.predictions import ScanKey
+from brainage_bidsapp.dataset.sources import Notes, Sources
+from brainage_bidsapp.dataset.variables import (
+    CONTROL,
+    Columns,
+    Relabeller,
+    column_for,
+    control_labels,
+)
 
 
 def join_predictions(sources: Sources) -> tuple[pd.DataFrame, Notes]:
@@ -46,7 +35,7 @@ def join_predictions(sources: Sources) -> tuple[pd.DataFrame, Notes]:
         frame = _identities(cohort, scans, columns, notes)
         frame = frame.assign(**_groups(cohort, columns, sources, notes))
         frame = frame.assign(**_variables(cohort, scans, columns, sources, notes))
-        notes.exclusions += _exclusions(cohort, scans, frame, selected, sources)
+        notes.exclusions += other_exclusions(cohort, scans, frame, selected, sources)
         entries = pd.DataFrame(cohort.entries).astype({"status": str})
         rows = entries.pop("scan").map({scan: row for row, scan in enumerate(scans)}.get)
         frames.append(entries.join(frame.iloc[rows].reset_index(drop=True)))
@@ -79,7 +68,7 @@ def _identities(
     cohort: Cohort, scans: list[ScanKey], columns: Columns, notes: Notes
 ) -> pd.DataFrame:
     """A row per scan: whose it is, and when and at what age it was taken."""
-    ages = _ages(cohort, scans, notes)
+    ages = exact_ages(cohort, scans, notes)
     times = columns.cells("acq_time")
     years = [to_time_years(cell.text) if cell else math.nan for cell in times]
     if odd := [cell for cell, year in zip(times, years, strict=True) if cell and math.isnan(year)]:
@@ -103,36 +92,6 @@ def _identities(
             "time_years": years,
         }
     )
-
-
-def _near(label: str) -> str:
-    """What stays of a label whatever became of its case, punctuation and leading zeros."""
-    return re.sub(r"(?<!\d)0+(?=\d)", "", plain(label.removesuffix(".0")).removeprefix("sub"))
-
-
-def _ages(cohort: Cohort, scans: list[ScanKey], notes: Notes) -> list[Age]:
-    demographics, ages = cohort.demographics, []
-    similar = None
-    imported = {entry.scan for entry in cohort.entries if entry.imported_from}
-    for scan in scans:
-        age, kind = demographics.age(scan), "no exact age"
-        if not age.source and demographics.subjects and scan.subject not in demographics.subjects:
-            similar = similar or {_near(name): name for name in sorted(demographics.subjects)}
-            hint = similar.get(_near(scan.subject))
-            detail = f"not in {demographics.bids_dir / 'participants.tsv'}"
-            kind = "unmatched identifier"
-            age = Age(math.nan, "", f"{detail}; is it sub-{hint}?" if hint else detail)
-        elif scan.session and scan in imported:
-            sessions = demographics.sessions(scan.subject)
-            # Whoever's sessions these are, a person's one age may not be the age at this one.
-            similar_session = _near(scan.session) in map(_near, sessions)
-            if sessions and scan.session not in sessions and (similar_session or not age.source):
-                kind = "unmatched identifier"
-                age = Age(math.nan, "", f"the sessions are {', '.join(sorted(sessions))}")
-        if age.problem:
-            notes.exclusions.append(cohort.exclusion(scan, kind, age.problem))
-        ages.append(age)
-    return ages
 
 
 def _groups(cohort: Cohort, columns: Columns, sources: Sources, notes: Notes) -> dict[str, object]:
@@ -178,7 +137,9 @@ def _variables(
     if sources.quality:
         count = quality.notna().any(axis=1).sum()
         notes.remarks.append(f"{count} of {len(scans)} scans in {cohort.name} have CNR or EFC.")
-    variables |= dict(quality.items())
+    for metric, values in quality.items():
+        listed = values.isna().all() and column_checks.has_column(cohort, metric)
+        variables[metric] = columns.numbers(metric) if listed else values
     for name in (*sources.covariates, *sources.match_on, *sources.factors):
         if (column := column_for(name, sources)) not in (*variables, "age", *sources.conditions):
             variables[column] = columns.values(name)
@@ -197,37 +158,10 @@ def _quality(cohort: Cohort, scans: list[ScanKey]) -> Iterator[tuple[float, floa
         found = (
             values.get(scan)
             or values.get(ScanKey(*scan[:2]))
-            or (not scan.source and only.get(scan[:2]))
+            or (None if scan.source else only.get(scan[:2]))
             for values, only in lookups
         )
         yield next(filter(None, found), (math.nan, math.nan))
-
-
-def _exclusions(
-    cohort: Cohort,
-    scans: list[ScanKey],
-    frame: pd.DataFrame,
-    selected: tuple[str, ...],
-    sources: Sources,
-) -> Iterator[Exclusion]:
-    """Who is missing from all or some analyses, for a reason other than their age."""
-    for entry in cohort.entries:
-        if math.isnan(entry.predicted_age):
-            kind = "no prediction" if entry.status == Status.SKIPPED else "failed scan"
-            kind = "implausible prediction" if entry.reason.endswith("plausible age") else kind
-            yield cohort.exclusion(entry.scan, kind, entry.reason, entry.model)
-    listed = set(selected) or cohort.demographics.subjects
-    for subject in sorted(listed - {scan.subject for scan in scans}):
-        yield cohort.exclusion(ScanKey(subject), "no prediction", "listed, but has no results")
-    aged = frame[frame["age"].notna()]
-    conditions = aged[[column_for(name, sources) for name in sources.conditions]]
-    for row in aged.index[aged["group"].isna() & ~(conditions == 1).any(axis=1)]:
-        yield cohort.exclusion(scans[row], "no group", "neither a control nor a patient")
-    named = (*sources.covariates, *sources.match_on, *sources.factors)
-    for column in dict.fromkeys(["sex", "site", *(column_for(name, sources) for name in named)]):
-        for row in aged.index[aged[column].isna() & aged[column].notna().any()]:
-            detail = f"no {column}, so left out of the analyses that use it"
-            yield cohort.exclusion(scans[row], "missing value", detail)
 
 
 def _check_controls(frames: list[pd.DataFrame], sources: Sources) -> None:

@@ -8,7 +8,13 @@ from typing import NamedTuple
 
 from brainage_bidsapp.core.errors import BadInputError
 from brainage_bidsapp.core.status import Status
-from brainage_bidsapp.dataset.cells import MAX_AGE_YEARS, split_identifier, to_label, to_number
+from brainage_bidsapp.dataset.cells import (
+    MAX_AGE_YEARS,
+    split_identifier,
+    to_label,
+    to_measure,
+    to_number,
+)
 from brainage_bidsapp.dataset.names import ScanName, report_path
 from brainage_bidsapp.dataset.results import QUALITY_ENDING, find_result_tables, read_results
 from brainage_bidsapp.dataset.tables import ROLES, Row, Table, plain
@@ -106,11 +112,8 @@ def read_quality(table: Table) -> Iterator[tuple[str, ScanKey, Quality]]:
         raise BadInputError(f"{table.path} has no cnr or efc column: {', '.join(table.header)}.")
     for cohort, scan, row in _identified(table):
         cells = [table.cell(row, position) for position in positions]
-        for cell in cells:
-            if cell and math.isnan(to_number(cell.text)):
-                raise BadInputError(f"{cell} is not a number.")
-        cnr, efc = (to_number(cell.text) if cell else math.nan for cell in cells)
-        yield cohort, scan, (cnr, efc)
+        if any(cells):
+            yield cohort, scan, (to_measure(cells[0]), to_measure(cells[1]))
 
 
 def _identified(table: Table) -> Iterator[tuple[str, ScanKey, Row]]:

@@ -24,7 +24,7 @@ ROLES = {
     "participant_id": ("participant", "subject_id", "subject", "sub", "id", "bids_name"),
     "session_id": ("session", "ses"),
     "person": (),
-    "age": ("age_years", "age_months", "age_weeks", "age_days"),
+    "age": ("age_at_scan", "age_years", "age_months", "age_weeks", "age_days"),
     "sex": ("gender",),
     "acq_time": (),
     "group": ("diagnosis", "dx"),

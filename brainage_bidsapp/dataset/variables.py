@@ -5,12 +5,26 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from brainage_bidsapp.core.errors import UsageError
-from brainage_bidsapp.dataset.cells import to_answer, to_number, to_numbers
+from brainage_bidsapp.dataset.cells import to_answer, to_measure, to_number, to_numbers
 from brainage_bidsapp.dataset.demographics import Demographics, normal_sex
-from brainage_bidsapp.dataset.predictions import ScanKey
-from brainage_bidsapp.dataset.tables import Cell, plain
+from brainage_bidsapp.dataset.predictions import Entry, ScanKey
+from brainage_bidsapp.dataset.sources import Sources
+from brainage_bidsapp.dataset.tables import ROLES, Cell, plain
 
 CONTROL = "control"
+# Columns of ours, here or in the statistics, that a user's column must not replace.
+_TAKEN = {*ROLES, *Entry._fields, "age_source", "time_years", "is_control", "simulated", "gap"}
+_TAKEN |= {"visit", "years", "tied", "corrected_gap", "z_score", "authors_corrected_age"}
+
+
+def column_for(name: str, sources: Sources) -> str:
+    """What the joined table calls a column that an option names."""
+    roles = {role: (role, *sources.columns.get(role, ())) for role in ("age", "sex", "cnr", "efc")}
+    roles["site"] = (sources.site_column,) if sources.site_column else ()
+    for role, names in roles.items():
+        if name.casefold() in map(str.casefold, names):
+            return role
+    return f"{name} (table)" if name in _TAKEN else name
 
 
 class Relabeller:
@@ -71,6 +85,9 @@ class Columns:
             return [cell and self._demographics.level(cell) for cell in cells]
         remaining = iter(numbers)
         return [next(remaining) if cell else math.nan for cell in cells]
+
+    def numbers(self, role: str) -> list[float]:
+        return [to_measure(cell) for cell in self.cells(role)]
 
     def answers(self, role: str) -> list[float]:
         return [

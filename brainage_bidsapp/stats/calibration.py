@@ -23,7 +23,7 @@ def calibrate(scans: pd.DataFrame) -> pd.DataFrame:
     sites = scans["site"] if scans["site"].notna().any() else pd.Series("", scans.index)
     controls_at = scans["person"][scans["is_control"]].groupby(sites).nunique()
     served = sites.map(controls_at) >= MIN_CONTROLS_PER_SITE
-    sample = scans[served].assign(site=sites)
+    sample = scans.assign(site=sites)[served]
     controls = sample[sample["is_control"]]
     require(
         controls["person"].nunique() >= MIN_CONTROLS,

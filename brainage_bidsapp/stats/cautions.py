@@ -80,12 +80,12 @@ def cautions(study: Study, training_ages: Mapping[str, tuple[float, float]]) -> 
 
 def remarks(study: Study) -> Iterator[str]:
     """Facts about the data that need no action."""
-    for cohort, ages in study.sample.groupby("cohort")["age"]:
-        if (ages % 1 == 0).all():
-            yield (
-                f"Ages in {cohort} are whole years. If they were rounded down, gaps are about half "
-                "a year too high; this was not corrected."
-            )
+    whole = (study.sample["age"] % 1 == 0).groupby(study.sample["cohort"]).all()
+    if whole.any():
+        yield (
+            f"Ages in {', '.join(whole.index[whole])} are whole years. If they were rounded down, "
+            "gaps are about half a year too high; this was not corrected."
+        )
 
 
 def identical_predictions(scans: pd.DataFrame) -> pd.Series:

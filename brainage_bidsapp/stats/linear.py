@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 from statsmodels.regression.linear_model import OLS
-from statsmodels.stats.multitest import multipletests
 
 from brainage_bidsapp.stats.design import Errors, require
 
@@ -112,7 +111,6 @@ def fit(
 
 def holm(p: pd.Series) -> pd.Series:
     """Adjust a family of p-values; missing ones are no part of it."""
-    known = p.dropna()
-    if known.empty:
-        return p
-    return pd.Series(multipletests(known, method="holm")[1], known.index).reindex(p.index)
+    # statsmodels' multipletests collects garbage on every call, which takes 0.1 s.
+    rising = p.dropna().sort_values()
+    return (rising * np.arange(len(rising), 0, -1)).cummax().clip(upper=1).reindex(p.index)

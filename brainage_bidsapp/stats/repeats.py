@@ -1,13 +1,12 @@
 """Repeated scans of one model and cohort, ordered by ``samples.order_visits``."""
 
-import warnings
 from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy import stats
-from statsmodels.regression.mixed_linear_model import MixedLM
+from scipy import optimize, stats
+from statsmodels.regression.linear_model import OLS
 
 from brainage_bidsapp.stats.ancova import MAX_COMPARED_LEVELS, large_levels
 from brainage_bidsapp.stats.design import require
@@ -17,8 +16,6 @@ from brainage_bidsapp.stats.samples import size
 RETEST_YEARS = 0.5
 MIN_RETEST_PEOPLE = 3
 MIN_FOLLOWED_PEOPLE = 10
-# A mixed model costs milliseconds a person, and by now its large-sample equivalent is as good.
-MAX_MIXED_MODEL_PEOPLE = 300
 
 
 def reliability(scans: pd.DataFrame) -> pd.DataFrame:
@@ -72,11 +69,11 @@ def change_per_year(
     blocks: dict[object, np.ndarray] = {(name,): encode(visits[name]) for name in covariates}
     blocks |= {"group": groups[:, 1:], "age:time": encode(visits["age"]) * years[:, None]}
     blocks["time"] = groups * years[:, None]
-    model, method = _fit_change(visits, blocks, years)
+    model = _fit_mixed(visits, blocks, years)
 
-    slopes, counts = model.unit("time"), size(visits) | {"method": method}
+    slopes, counts = model.unit("time"), size(visits)
     changes = pd.DataFrame(
-        {"group": level, **size(visits[visits["group"] == level]), "method": method}
+        {"group": level, **size(visits[visits["group"] == level])}
         | _estimate(model, slope, visits, "gap_change_per_year")
         for level, slope in zip(levels, slopes, strict=True)
     )
@@ -113,27 +110,45 @@ def _followed_visits(
     return visits, covariates
 
 
-def _fit_change(visits: pd.DataFrame, blocks: Blocks, years: np.ndarray) -> tuple[Fit, str]:
-    clustered = fit(visits, "gap", blocks, "clustered", needs="time")
-    visits_each = visits["person"].value_counts()
-    if len(visits_each) <= MAX_MIXED_MODEL_PEOPLE:
-        # Two visits cannot tell a person's own slope from noise.
-        slopes = (visits_each > 2).sum() >= MIN_FOLLOWED_PEOPLE
-        random = np.column_stack([np.ones(len(years)), years])[:, : 1 + slopes]
-        data = clustered.result.model
-        with warnings.catch_warnings(action="ignore"):  # convergence is checked below
-            try:
-                result = MixedLM(data.endog, data.exog, visits["person"].to_numpy(), random).fit()
-            except np.linalg.LinAlgError:
-                result = None
-            if result and result.converged and np.isfinite(result.bse_fe).all():
-                effects = "intercepts and slopes" if slopes else "intercepts"
-                return Fit(result, clustered.columns), f"mixed model, random {effects}"
-    return clustered, "least squares, errors clustered by person"
+def _fit_mixed(visits: pd.DataFrame, blocks: Blocks, years: np.ndarray) -> Fit:
+    """REML with an independent random intercept and slope per person; ``years`` is centred on each.
+
+    This is statsmodels' MixedLM, which loops over people and takes seconds for a hundred. Centred
+    time makes the two random effects orthogonal, so that taking a share of each person's mean and
+    of their slope out of the data leaves independent errors, and least squares does the rest.
+    """
+    plain = fit(visits, "gap", blocks, needs="time")
+    data = np.column_stack([plain.result.model.exog, plain.result.model.endog])
+    person = pd.factorize(visits["person"])[0]
+    effects = []
+    for regressor in (np.ones(len(years)), years):
+        weight = np.bincount(person, regressor**2)
+        sums = pd.DataFrame(data * regressor[:, None]).groupby(person).sum().to_numpy()
+        effects.append((weight, (sums / weight[:, None])[person] * regressor[:, None]))
+
+    def whiten(log_ratios: np.ndarray) -> tuple[np.ndarray, float]:
+        """The data, and the log determinant of their covariance, given each variance ratio."""
+        whitened, log_det = data, 0.0
+        for (weight, projection), ratio in zip(effects, np.exp(log_ratios), strict=True):
+            inflation = 1 + ratio * weight
+            whitened = whitened - (1 - inflation**-0.5)[person, None] * projection
+            log_det += np.log(inflation).sum()
+        return whitened, log_det
+
+    def deviance(log_ratios: np.ndarray) -> float:
+        whitened, log_det = whiten(log_ratios)
+        logs = 2 * np.log(np.abs(np.diag(np.linalg.qr(whitened, mode="r"))))
+        return log_det + logs[:-1].sum() + plain.result.df_resid * logs[-1]
+
+    best = optimize.minimize(
+        deviance, [1, -1], method="Nelder-Mead", bounds=[(-12, 16)] * 2, tol=1e-3
+    )
+    whitened, _ = whiten(best.x)
+    return Fit(OLS(whitened[:, -1], whitened[:, :-1]).fit(), plain.columns)
 
 
 def _estimate(model: Fit, weights: np.ndarray, visits: pd.DataFrame, name: str) -> dict[str, float]:
-    """As ``Fit.estimate``, but with the people's degrees of freedom; MixedLM offers only z."""
+    """As ``Fit.estimate``, but with as many degrees of freedom as the people give."""
     value = weights @ model.result.params
     se = np.sqrt(weights @ model.result.cov_params() @ weights)
     t = stats.t(max(1, visits["person"].nunique() - len(model.columns["time"]) - 1))

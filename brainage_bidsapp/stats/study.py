@@ -152,7 +152,7 @@ def _factors(results: _Results, sample: pd.DataFrame, design: Design) -> None:
     paper = design.paper_statistics
     covariates = ["age", *design.covariates] if paper else design.adjust_for
     for factor in design.factors:
-        common = {"term": factor, "errors": design.errors}
+        common: dict[str, Any] = {"term": factor, "errors": design.errors}
         if is_numeric_dtype(sample[factor]):
             terms = [*covariates, "group", *design.conditions]
             # Someone whose only label is a condition has no group, yet belongs here.

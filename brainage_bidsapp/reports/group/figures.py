@@ -1,26 +1,25 @@
 """The group level's figures."""
 
-import math
-from collections.abc import Iterator, Sequence
-from itertools import cycle
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from pandas.api.types import is_numeric_dtype
 from scipy.stats import gaussian_kde
 
+from brainage_bidsapp.reports.group.panels import (
+    add_legend,
+    panel_grid,
+    scatter,
+    shorten,
+    styles_for,
+)
 from brainage_bidsapp.stats.design import POOLED
 from brainage_bidsapp.stats.samples import comparisons, controls_of
 from brainage_bidsapp.stats.study import Study
 
-# Okabe and Ito's colours, which stay distinct under colour blindness.
-_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#555555")
-_MARKERS = "os^Dv"
-_MAX_POINTS = 5000  # per panel
 _MAX_BOXES = 40
 _GAP = "Gap (years)"
 _AGE = "True age (years)"
@@ -36,7 +35,7 @@ class Drawing(NamedTuple):
 def draw_all(study: Study) -> Iterator[Drawing]:
     """Each figure that there are data for."""
     sample, tables = study.sample, study.tables
-    controls, styles = controls_of(sample), _styles(study.scans["cohort"])
+    controls, styles = controls_of(sample), styles_for(study.scans["cohort"])
     if len(sample):
         caption = "Ages in five-year bins, with a density curve."
         yield Drawing("ages", "cohorts", caption, _ages(sample, styles))
@@ -52,18 +51,16 @@ def draw_all(study: Study) -> Iterator[Drawing]:
         yield Drawing("bland_altman", "bias", caption, figure)
     for number, factor in enumerate(study.design.factors, start=1):
         if is_numeric_dtype(sample[factor]) and sample[factor].notna().any():
-            figure, _ = _scatter(
-                sample.dropna(subset=factor), factor, "gap", styles, (factor, _GAP)
-            )
+            figure, _ = scatter(sample.dropna(subset=factor), factor, "gap", styles, (factor, _GAP))
             yield Drawing(f"factor-{number}", "factors", f"The raw gap against {factor}.", figure)
         elif controls[factor].notna().any():
             caption = (
-                f"The controls' raw gap by {factor}, with medians; dotted: the overall median."
+                f"The controls' raw gap by {factor}, medians above; dotted: the overall median."
             )
             figure = _boxes(controls.dropna(subset=factor), factor, styles)
             yield Drawing(f"factor-{number}", "factors", caption, figure)
     if not sample["is_control"].all() and len(grouped := _with_groups(study)):
-        caption = "The raw gap by group, with medians; dotted: the controls' median."
+        caption = "The raw gap by group, medians above; dotted: the controls' median."
         yield Drawing("groups", "patients", caption, _boxes(grouped, "group", styles))
     if "ranking" in tables:
         caption = "Matched effect sizes with 95% intervals, against each model's error in controls."
@@ -71,77 +68,20 @@ def draw_all(study: Study) -> Iterator[Drawing]:
     if "calibration" in tables:
         caption = "Each scan's z-score. Nine in ten controls should lie between the dashed lines."
         scored = study.scans.dropna(subset="z_score")
-        figure, panels = _scatter(scored, "age", "z_score", styles, (_AGE, "z-score"))
+        figure, panels = scatter(scored, "age", "z_score", styles, (_AGE, "z-score"))
         for axes in panels.values():
             for z in (-1.645, 1.645):
                 axes.axhline(z, color="black", linewidth=0.8, linestyle="--")
         yield Drawing("z_scores", "calibration", caption, figure)
 
 
-def _styles(labels: pd.Series) -> dict[str, dict[str, Any]]:
-    looks = zip(sorted(labels.unique()), cycle(_COLOURS), cycle(_MARKERS))
-    return {label: {"color": colour, "marker": marker} for label, colour, marker in looks}
-
-
-def _panels(
-    titles: Sequence[str],
-    labels: tuple[str, str],
-    *,
-    width: float = 3.4,
-    height: float = 3.1,
-    **share: bool,
-) -> tuple[Figure, dict[str, Axes]]:
-    """A grid with a panel per title."""
-    columns = min(len(titles), 2 if len(titles) == 4 else 3, max(1, int(11 // width)))
-    rows = math.ceil(len(titles) / columns)
-    figure = Figure((max(width * columns, 4.6), height * rows + 0.4), layout="constrained")
-    panels: dict[str, Axes] = {}
-    for number, title in enumerate(titles):
-        first = next(iter(panels.values()), None)
-        shared = {key: first for key, wanted in share.items() if wanted}
-        panels[title] = axes = figure.add_subplot(rows, columns, number + 1, **shared)
-        axes.set(title=_short(title, 40), xlabel=_short(labels[0], 40), ylabel=labels[1])
-    return figure, panels
-
-
-def _short(text: str, length: int = 24) -> str:
-    return text if len(text) <= length else f"{text[: length - 1]}…"
-
-
-def _legend(figure: Figure, styles: dict[str, dict[str, Any]]) -> None:
-    handles = [Line2D([], [], linestyle="", **style) for style in styles.values()]
-    columns = max(1, int(figure.get_figwidth() // 1.6))
-    figure.legend(handles, list(map(_short, styles)), loc="outside lower center", ncols=columns)
-
-
-def _scatter(
-    sample: pd.DataFrame, x: str, y: str, styles: dict, labels: tuple[str, str]
-) -> tuple[Figure, dict[str, Axes]]:
-    """A panel per model, coloured by cohort; patients are crosses."""
-    figure, panels = _panels(sorted(sample["model"].unique()), labels, sharex=True, sharey=True)
-    for model, rows in sample.groupby("model"):
-        if len(rows) > _MAX_POINTS:
-            note = f"{_MAX_POINTS:,} of {len(rows):,} shown"
-            panels[model].text(0.02, 0.98, note, transform=panels[model].transAxes, va="top")
-            rows = rows.sample(_MAX_POINTS, random_state=0)
-        size = np.interp(math.log10(len(rows)), [1, 3.5], [6, 1.5])
-        for (cohort, is_control), points in rows.groupby(["cohort", "is_control"]):
-            style = styles[cohort] | ({"markeredgewidth": 0} if is_control else {"marker": "x"})
-            panels[model].plot(points[x], points[y], ls="", markersize=size, alpha=0.7, **style)
-    legend = {cohort: styles[cohort] for cohort in sorted(sample["cohort"].unique())}
-    if not sample["is_control"].all():
-        legend["not a control"] = {"color": "black", "marker": "x"}
-    _legend(figure, legend)
-    return figure, panels
-
-
 def _ages(sample: pd.DataFrame, styles: dict) -> Figure:
     people = sample.drop_duplicates(["cohort", "person"])
     cohorts = sorted(people["cohort"].unique())
-    figure, panels = _panels(cohorts, (_AGE, "People"), height=2.3, sharex=True)
+    figure, panels = panel_grid(cohorts, (_AGE, "People"), height=2.3, sharex=True)
     bins = np.arange(0, max(100, people["age"].max()) + 5.1, 5)
     for cohort, ages in people.groupby("cohort")["age"]:
-        panels[cohort].hist(ages, bins, color=styles[cohort]["color"], edgecolor="white")
+        panels[cohort].hist(ages, list(bins), color=styles[cohort]["color"], edgecolor="white")
         panels[cohort].locator_params(axis="y", integer=True)
         if len(ages) >= 10 and ages.std() > 1:
             grid = np.linspace(ages.min(), ages.max(), 100)
@@ -152,7 +92,7 @@ def _ages(sample: pd.DataFrame, styles: dict) -> Figure:
 
 def _predicted(sample: pd.DataFrame, styles: dict) -> Figure:
     labels = (_AGE, "Predicted age (years)")
-    figure, panels = _scatter(sample, "age", "predicted_age", styles, labels)
+    figure, panels = scatter(sample, "age", "predicted_age", styles, labels)
     ages = sample[["age", "predicted_age"]].to_numpy()
     limits = (max(0, ages.min() - 5), ages.max() + 5)
     for axes in panels.values():
@@ -164,7 +104,7 @@ def _predicted(sample: pd.DataFrame, styles: dict) -> Figure:
 def _bland_altman(controls: pd.DataFrame, lines: pd.DataFrame, styles: dict) -> Figure:
     sample = controls.assign(average=controls["age"] + controls["gap"] / 2)
     labels = ("Mean of true and predicted age (years)", _GAP)
-    figure, panels = _scatter(sample, "average", "gap", styles, labels)
+    figure, panels = scatter(sample, "average", "gap", styles, labels)
     if controls["cohort"].nunique() > 1:
         lines = lines[lines["cohort"] == POOLED]
     for line in lines.itertuples():
@@ -176,8 +116,8 @@ def _bland_altman(controls: pd.DataFrame, lines: pd.DataFrame, styles: dict) -> 
 
 
 def _decades(table: pd.DataFrame) -> Figure:
-    figure, panels = _panels([""], (_AGE, "Mean gap (years)"), width=6.8)
-    axes, styles = panels[""], _styles(table["model"])
+    figure, panels = panel_grid([""], (_AGE, "Mean gap (years)"), width=6.8)
+    axes, styles = panels[""], styles_for(table["model"])
     table = table.assign(start=table["decade"].str.partition("-")[0].astype(int))
     for model, rows in table.groupby("model"):
         axes.plot(rows["start"], rows["me"], **styles[model])
@@ -185,7 +125,7 @@ def _decades(table: pd.DataFrame) -> Figure:
         axes.plot(small["start"], small["me"], ls="", markerfacecolor="white", **styles[model])
     axes.axhline(0, color="black", linewidth=0.8, linestyle="--")
     axes.set_xticks(table["start"].unique(), table["decade"].unique())
-    _legend(figure, styles)
+    add_legend(figure, styles)
     return figure
 
 
@@ -204,7 +144,7 @@ def _boxes(sample: pd.DataFrame, column: str, styles: dict) -> Figure:
     keys = ["cohort", "patient", column]
     boxes = sample.groupby(keys).size().nlargest(_MAX_BOXES).sort_index().index
     models, width = sorted(sample["model"].unique()), max(3.4, 0.45 * len(boxes))
-    figure, panels = _panels(models, ("", _GAP), width=width, sharey=True)
+    figure, panels = panel_grid(models, ("", _GAP), width=width)
     for model, rows in sample.groupby("model"):
         axes, gaps = panels[model], dict(iter(rows.groupby(keys)["gap"]))
         places = [place for place, box in enumerate(boxes) if box in gaps]
@@ -219,31 +159,32 @@ def _boxes(sample: pd.DataFrame, column: str, styles: dict) -> Figure:
         )
         for place, patch, median in zip(places, drawn["boxes"], drawn["medians"], strict=False):
             patch.set_facecolor((styles[boxes[place][0]]["color"], 0.5))
-            level = median.get_ydata()[0]
-            axes.text(place, level, f"{level:.1f}", ha="center", va="bottom", fontsize=8)
+            label, top = f"{median.get_ydata()[0]:z.1f}", axes.get_xaxis_transform()
+            axes.text(place, 1, label, transform=top, ha="center", va="top", fontsize=8)
+        axes.margins(y=0.12)
         if len(controls := controls_of(rows)):
             axes.axhline(controls["gap"].median(), color="black", linewidth=0.8, linestyle=":")
-        names = [_short(str(box[2])) for box in boxes]
-        slanted = (
+        names = [shorten(str(box[2])) for box in boxes]
+        slanted: dict[str, Any] = (
             {"rotation": 35, "ha": "right"}
             if max(map(len, names)) * len(names) > 11 * width
             else {}
         )
         axes.set_xticks(range(len(names)), names, **slanted)
         axes.set_xlim(-0.6, len(names) - 0.4)
-    _legend(figure, {name: styles[name] | {"marker": "s"} for name in boxes.unique("cohort")})
+    add_legend(figure, {name: styles[name] | {"marker": "s"} for name in boxes.unique("cohort")})
     return figure
 
 
 def _sensitivity(ranking: pd.DataFrame) -> Figure:
     ranking = ranking.assign(title=ranking["group"] + " in " + ranking["cohort"])
     labels = ("MAE in controls (years)", "Cohen's d")
-    figure, panels = _panels(ranking["title"].unique()[:_MAX_BOXES], labels, sharey=True)
-    styles = _styles(ranking["model"])
+    figure, panels = panel_grid(ranking["title"].unique()[:_MAX_BOXES], labels, sharey=True)
+    styles = styles_for(ranking["model"])
     for row in ranking[ranking["title"].isin(panels)].itertuples():
         margin = row.ci_high - row.cohens_d
         panels[row.title].errorbar(row.mae, row.cohens_d, margin, capsize=3, **styles[row.model])
     for axes in panels.values():
         axes.axhline(0, color="black", linewidth=0.8, linestyle="--")
-    _legend(figure, styles)
+    add_legend(figure, styles)
     return figure

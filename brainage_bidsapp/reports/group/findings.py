@@ -29,6 +29,8 @@ def _clear_in(rows: pd.DataFrame, p: str = "p") -> str:
     models, clear = rows["model"].nunique(), rows["model"][rows[p] < _ALPHA].nunique()
     if models == 1:
         return f"{'' if clear else 'not '}significant at p < {_ALPHA}"
+    if not clear:
+        return f"not significant under any of {models} models"
     return f"significant at p < {_ALPHA} under {clear} of {models} models"
 
 
@@ -43,9 +45,9 @@ def findings(study: Study) -> Iterator[str]:
     yield (
         f"{count(len(distinct_scans(scans)), 'scan')} of {count(people, 'person', 'people')} in "
         f"{count(scans['cohort'].nunique(), 'cohort')}, with "
-        f"{count(scans['model'].nunique(), 'model')}. People with both a true and a predicted age: "
-        f"{size(study.sample)['n_people']:,}; controls among them: "
-        f"{size(controls_of(study.sample))['n_people']:,}."
+        f"{count(scans['model'].nunique(), 'model')}. The analyses rest on "
+        f"{count(size(study.sample)['n_people'], 'person', 'people')} with both ages, including "
+        f"{count(size(controls_of(study.sample))['n_people'], 'control')}."
     )
     if "accuracy" in tables:
         errors = _overall(tables["accuracy"]).sort_values(["mae", "model"])

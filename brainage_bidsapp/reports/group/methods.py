@@ -113,6 +113,7 @@ def _analyses(study: Study) -> Iterator[str]:
         yield "Test-retest reliability is given as ICC(1,1)."
     if "change" in tables:
         yield (
-            "Change per year was estimated from the interaction of time and group, allowing it to "
-            f"depend on age at the first visit ({'; '.join(tables['change']['method'].unique())})."
+            "Change per year was estimated by a linear mixed model (REML) with an independent "
+            "random intercept and slope per person, in which it depended on group and on age at "
+            "the first visit."
         )

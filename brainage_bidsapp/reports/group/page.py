@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 import matplotlib as mpl
@@ -23,7 +24,7 @@ from brainage_bidsapp.stats.study import Study
 
 MAX_ROWS = 300  # per table, so that the page of a biobank opens at once
 _PRINT_DPI = 300
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a $ in a label is a $
     "font.size": 9,
     "axes.spines.top": False,
@@ -55,9 +56,12 @@ _SECTIONS = {
     "review": ("Scans that need a look", "review", ""),
     "left-out": ("What was left out", "skipped", "exclusions"),
 }
-_NOT_SHOWN = re.compile(r"se|df|df_residual|p_unadjusted|(a?std|r)_ci_.*|is_control|full_model")
+_NOT_SHOWN = re.compile(
+    r"se|df|df_residual|p_unadjusted|(a?std|r)_ci_.*|is_control|full_model|comparison"
+)
 _HEADINGS = {"n": "N", "mae": "MAE", "me": "ME", "std": "STD", "astd": "ASTD", "icc": "ICC"}
 _HEADINGS |= {"f": "F", "f2": "f²", "r2": "R²", "cohens_d": "Cohen's d", "p_holm": "p (Holm)"}
+_HEADINGS |= {"ci_low": "95% CI", "mae_ci_low": "MAE 95% CI", "me_ci_low": "ME 95% CI"}
 _HEADINGS |= {"participant_id": "participant", "session_id": "session", "n_people": "people"}
 
 
@@ -149,9 +153,7 @@ def _display(table: pd.DataFrame) -> Iterator[dict[str, object]]:
             texts = [low and f"{low} to {high}" for low, high in zip(texts, highs, strict=True)]
         yield {
             "name": name,
-            "heading": "95% CI"
-            if name.endswith("ci_low")
-            else _HEADINGS.get(name, name.replace("_", " ")),
+            "heading": _HEADINGS.get(name, name.replace("_", " ")),
             "numeric": values.dtype.kind in "if",
             "texts": texts,
         }

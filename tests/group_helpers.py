@@ -1,0 +1,46 @@
+"""Small inputs for the group level, and ways to run it."""
+
+import argparse
+
+import pandas as pd
+
+from brainage_bidsapp.cli import group
+from brainage_bidsapp.core.status import Status
+from brainage_bidsapp.dataset.joining import join_predictions
+from brainage_bidsapp.dataset.names import ScanName
+from brainage_bidsapp.dataset.results import RESULTS_ENDING, Result, write_results
+from brainage_bidsapp.workflows.group import run_group
+
+
+def write(path, *rows):
+    """A TSV whose rows are given with spaces between the cells."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(row.replace(" ", "\t") + "\n" for row in rows), encoding="utf-8")
+    return path
+
+
+def write_result(output_dir, stem, model="morphometry", status=Status.OK, **fields):
+    result = Result(model=model, status=status, **fields)
+    write_results(ScanName(stem).path(output_dir, RESULTS_ENDING), [result])
+
+
+def settings(bids_dir, output_dir, *options, subjects=(), sessions=()):
+    parser = argparse.ArgumentParser()
+    group.add_options(parser)
+    common = argparse.Namespace(
+        bids_dir=bids_dir, output_dir=output_dir, participant_label=subjects, session_label=sessions
+    )
+    return group.settings_of(parser.parse_args(list(map(str, options)), common))
+
+
+def join(bids_dir, output_dir, *options, **labels):
+    return join_predictions(settings(bids_dir, output_dir, *options, **labels)[0])
+
+
+def report(bids_dir, output_dir, *options):
+    """Run the level in this process, which spares the imports, and return the page."""
+    return run_group(*settings(bids_dir, output_dir, *options)).read_text(encoding="utf-8")
+
+
+def output_table(output_dir, name):
+    return pd.read_csv(output_dir / "group" / f"{name}.tsv", sep="\t")
