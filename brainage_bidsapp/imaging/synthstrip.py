@@ -1,5 +1,6 @@
 """A brain mask by the steps of FreeSurfer's ``mri_synthstrip``. It includes the CSF around it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,7 +60,7 @@ def conform(image: nib.Nifti1Image) -> Conformed:
     lia = image.as_reoriented(orientations.ornt_transform(nib.io_orientation(image.affine), _LIA))
     voxels = np.nan_to_num(np.asarray(lia.dataobj, np.float32), posinf=0, neginf=0)
     positions = []
-    for axis, size_mm in enumerate(nib.affines.voxel_sizes(lia.affine)):
+    for axis, size_mm in enumerate(nib.affines.voxel_sizes(lia.affine).astype(np.float32).tolist()):
         voxels, position = _to_one_mm(voxels, axis, size_mm)
         positions.append(position)
     head = voxels > 0
@@ -87,10 +88,11 @@ def _to_one_mm(voxels: np.ndarray, axis: int, size_mm: float) -> tuple[np.ndarra
     old = voxels.shape[axis]
     if abs(size_mm - 1) < 1e-5:
         return voxels, np.arange(old, dtype=float)
-    new = int(np.ceil(round(old * size_mm, 4)))  # headers hold float32
-    source = (np.arange(new) - new / 2) / size_mm + old / 2
+    new = math.ceil(old * size_mm)
+    # FreeSurfer's float32 decides between neighbours that are equally near.
+    source = np.arange(new, dtype=np.float32) * (1 / size_mm) + (old - new / size_mm) / 2
     voxels = voxels.take(np.floor(source + 0.5).astype(int), axis, mode="clip")
-    voxels.swapaxes(0, axis)[source < -1e-4] = 0
+    voxels.swapaxes(0, axis)[source < 0] = 0
     return voxels, (np.arange(old) - old / 2) * size_mm + new / 2
 
 

@@ -65,6 +65,14 @@ def test_the_mask_returns_to_its_place(weights, order, signs, sizes_mm):
     assert np.abs(np.argwhere(found).mean(0) - np.argwhere(wanted).mean(0)).max() <= 0.51
 
 
+def test_resampling_keeps_the_centre_and_takes_the_nearest_voxel():
+    """Five 1.5 mm voxels become eight, at positions -1/6, 1/2, 7/6 ... 9/2."""
+    line = np.arange(1, 6, dtype=np.float32).reshape(1, 1, 5)
+    resampled, positions = synthstrip._to_one_mm(line, 2, 1.5)
+    assert resampled.ravel().tolist() == [0, 2, 2, 3, 4, 4, 5, 5]
+    assert positions.tolist() == [0.25, 1.75, 3.25, 4.75, 6.25]
+
+
 def test_long_sides_are_cropped_and_empty_images_refused():
     voxels = np.ones((331, 200, 20), np.float32)
     conformed = synthstrip.conform(nib.Nifti1Image(voxels, np.eye(4)))
