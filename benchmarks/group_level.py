@@ -80,7 +80,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=["speed", "errors"])
     parser.add_argument("--people", type=int, nargs="+", default=[1600, 50_000])
-    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--runs", type=int, default=400)
     arguments = parser.parse_args()
     if arguments.part != "errors":
         for people in arguments.people:

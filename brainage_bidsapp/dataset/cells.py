@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
@@ -42,8 +43,11 @@ def to_numbers(cells: Sequence[Cell]) -> list[float] | None:
         )
     if words:
         return None
-    for path in {cell.path for cell in cells}:
-        marked = [cell for cell in cells if cell.path == path and re.search("[.,]", cell.text)]
+    marked_in = defaultdict(list)  # each file has its own habit
+    for cell in cells:
+        if re.search("[.,]", cell.text):
+            marked_in[cell.path].append(cell)
+    for marked in marked_in.values():
         decimal_marks = {"."} if not any("," in cell.text for cell in marked) else set()
         decimal_marks |= {
             "," if "," in cell.text else "."

@@ -88,6 +88,10 @@ def read_cohorts(sources: Sources, notes: Notes) -> list[Cohort]:
         _import_for_all(table_at(path), model, main, cohorts, sources, notes)
 
     cohorts = [cohort for cohort in cohorts if cohort.entries]
+    models = sorted({entry.model for cohort in cohorts for entry in cohort.entries})
+    spellings = {model.casefold(): model for model in models}  # Pyment is pyment
+    for cohort in cohorts if len(spellings) < len(models) else ():
+        cohort.entries = [e._replace(model=spellings[e.model.casefold()]) for e in cohort.entries]
     _check_names(cohorts, sources)
     for cohort in cohorts:
         _settle_sessions(cohort)
@@ -175,11 +179,11 @@ def _check_names(cohorts: list[Cohort], sources: Sources) -> None:
         if count > 1:
             raise UsageError(f"The cohort name '{name}' is taken; choose another with --cohort.")
     origins = {(c.name, e.model, e.imported_from) for c in cohorts for e in c.entries}
-    ours = {model.casefold() for _, model, table in origins if not table}
-    tables = Counter((cohort, model.casefold()) for cohort, model, _ in origins)
+    ours = {model for _, model, table in origins if not table}
+    tables = Counter((cohort, model) for cohort, model, _ in origins)
     for cohort, model, table in sorted(origins):
-        if table and (model.casefold() in ours or tables[cohort, model.casefold()] > 1):
-            other = "our own results" if model.casefold() in ours else "another table"
+        if table and (model in ours or tables[cohort, model] > 1):
+            other = "our own results" if model in ours else "another table"
             raise BadInputError(
                 f"The model '{model}' in {table} is also in {other}. One name must mean one "
                 "preparation, so rename it in the table."

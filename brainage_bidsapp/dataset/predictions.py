@@ -88,14 +88,12 @@ def read_imported(
             f"{table.path} has no predicted_age column, nor a column of ages per model. Its "
             f"columns are: {', '.join(table.header)}. Name it with --columns predicted_age=NAME."
         )
-    origin, spellings = str(table.path), dict[str, str]()
+    origin = str(table.path)
     for cohort, scan, row in _identified(table):
         for position, model in positions.items():
             cell = table.cell(row, position)
-            if models is not None:
-                if not (model := row[1][models]):
-                    raise BadInputError(f"{origin}, column 'model', row {row[0]} is empty.")
-                model = spellings.setdefault(model.casefold(), model)
+            if models is not None and not (model := row[1][models]):
+                raise BadInputError(f"{origin}, column 'model', row {row[0]} is empty.")
             if cell:
                 entry = Entry(scan, model, to_number(cell.text), imported_from=origin, row=row[0])
                 yield cohort, entry.checked(cell)

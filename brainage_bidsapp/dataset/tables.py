@@ -53,7 +53,7 @@ class Cell(NamedTuple):
 
 def plain(name: str) -> str:
     """A name without its case, spaces and punctuation."""
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFC", name).casefold())
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +122,7 @@ def _trim(cells: Iterable[str]) -> list[str]:
     trimmed = [
         " ".join(cell.split())
         if cell.isascii()
-        else " ".join(unicodedata.normalize("NFC", re.sub("[\u200b\ufeff]", "", cell)).split())
+        else " ".join(unicodedata.normalize("NFKC", re.sub("[\u200b\ufeff]", "", cell)).split())
         for cell in cells
     ]
     while trimmed and not trimmed[-1]:

@@ -60,6 +60,10 @@ def cautions(study: Study, training_ages: Mapping[str, tuple[float, float]]) -> 
             f"For {tied} people neither acq_time nor age tells which scan came first, so the mean "
             "of those scans was used. --baseline-session names a first session."
         )
+    if (table := study.tables.get("ancova")) is not None:
+        few = table[table["levels_left_out"] != ""].drop_duplicates("cohort")
+        for cohort, labels in zip(few["cohort"], few["levels_left_out"], strict=True):
+            yield f"Too few people in {cohort} have these labels to compare them: {labels}."
     if (table := study.tables.get("matching_balance")) is not None:
         uneven = table[table["smd_after"].abs() > _IMBALANCED_SMD]
         for (cohort, group), rows in uneven.groupby(["cohort", "group"]):

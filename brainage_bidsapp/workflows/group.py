@@ -31,7 +31,7 @@ _PREDICTION_COLUMNS = [
     *("cohort", "participant_id", "session_id", "source", "model", "age", "predicted_age", "gap"),
     *CALIBRATED_COLUMNS,
     *("calibration_note", "authors_corrected_age", "status", "reason", "group", "is_control"),
-    *("sex", "site", "person", "visit", "age_source", "imported_from"),
+    *("sex", "site", "person", "visit", "age_source", "imported"),
 ]
 
 
@@ -43,6 +43,7 @@ def run_group(sources: Sources, design: Design) -> Path:
     scans, notes = join_predictions(sources)
     design = _checked(design, scans)
     models = known_models()
+    scans["imported"] = scans["imported_from"] != ""
     scans["authors_corrected_age"] = _authors_corrected_ages(scans, models)
     study = run_study(scans, design)
 
@@ -59,7 +60,7 @@ def run_group(sources: Sources, design: Design) -> Path:
     }
     _write_tables(tables, definitions, sources, design)
     page = sources.output_dir / "group.html"
-    ours = scans["model"][scans["imported_from"] == ""].unique()
+    ours = scans["model"][~scans["imported"]].unique()
     own_models = [models[name] for name in sorted(ours) if name in models]
     for caution in write_group_report(page, study, tables, definitions, notes, own_models):
         logger.warning(caution)
@@ -87,7 +88,7 @@ def _checked(design: Design, scans: pd.DataFrame) -> Design:
 def _authors_corrected_ages(scans: pd.DataFrame, models: dict[str, Model]) -> pd.Series:
     """These use the true age, so no analysis does. Imported ages are taken as they are."""
     corrected = pd.Series(math.nan, scans.index)
-    ours = scans[scans["imported_from"] == ""].dropna(subset=["age", "predicted_age"])
+    ours = scans[~scans["imported"]].dropna(subset=["age", "predicted_age"])
     for name, rows in ours.groupby("model"):
         if name in models and (correct := models[name].authors_correction):
             corrected[rows.index] = list(map(correct, rows["predicted_age"], rows["age"]))
@@ -95,7 +96,7 @@ def _authors_corrected_ages(scans: pd.DataFrame, models: dict[str, Model]) -> pd
 
 
 def _note_imported_corrections(scans: pd.DataFrame, models: dict[str, Model], notes: Notes) -> None:
-    for name in sorted(scans["model"][scans["imported_from"] != ""].unique()):
+    for name in sorted(scans["model"][scans["imported"]].unique()):
         if name in models and models[name].authors_correction:
             notes.cautions.append(
                 f"The authors' code for {name} adds a share of the true age to its output. If the "

@@ -58,6 +58,11 @@ def test_a_column_per_model(run):
     assert "These columns of ages.tsv are models: a, b." in notes.remarks
 
 
+def test_a_models_name_is_one_whatever_its_case(run):
+    scans, _ = run(ages=("participant_id model predicted_age", "01 Pyment 31", "02 pyment 42"))
+    assert set(scans["model"]) == {"pyment"}
+
+
 def test_columns_can_be_mapped(run):
     people, ages = ("Codigo Edad Genero", "CP1 30 f"), ("subject Pred_Age", "sub-CP1 33")
     mapping = ("participant_id=Codigo", "age=Edad", "sex=Genero")

@@ -29,6 +29,7 @@ SAVED_AS = {
     "trailing separators": CLEAN.replace("\n", ",,\n").encode(),
     "spaces and case": CLEAN.replace("participant_id,age", " SubjectID , Age ").encode(),
     "header repeated": CLEAN.replace("sub-02", "participant_id,age,site\nsub-02").encode(),
+    "full-width digits": CLEAN.replace("26.35", "\uff12\uff16\uff0e35").encode(),
     "missing as NaN": CLEAN.replace("n/a", "NaN").encode(),
     "missing as empty": CLEAN.replace("n/a", "").encode(),
 }

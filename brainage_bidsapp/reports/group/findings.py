@@ -79,7 +79,10 @@ def findings(study: Study) -> Iterator[str]:
         change = _span(table["change_per_year"], "+.2f")
         yield f"At follow-up, predicted age changed by {change} years a year."
     if "calibration" in tables:
-        yield "predictions.tsv has corrected gaps, z-scores and 90% intervals for single people."
+        yield (
+            f"{scans['z_score'].count():,} of {scans['gap'].count():,} gaps could be calibrated on "
+            "the controls, and have a corrected gap, z-score and 90% interval in predictions.tsv."
+        )
     else:
         yield "There are too few controls to calibrate, so nobody has a corrected gap or z-score."
 

@@ -25,7 +25,7 @@ def _data(study: Study, own_models: Sequence[Model]) -> Iterator[str]:
     scans, design = study.scans, study.design
     yield f"Brain ages were analysed with brainage-bidsapp {__version__}."
     yield from (model.summary for model in own_models)
-    if imported := ", ".join(scans["model"][scans["imported_from"] != ""].unique()):
+    if imported := ", ".join(scans["model"][scans["imported"]].unique()):
         yield f"Predictions labelled {imported} came from other software and were used as given."
     yield "The gap is predicted minus chronological age."
     if scans["is_control"].all():

@@ -51,13 +51,14 @@ _SECTIONS = {
         "contrasts ranking",
         "ancova effect_sizes matching_balance",
     ),
-    "calibration": ("Gaps for single people", "calibration", ""),
+    "calibration": ("Single people", "calibration", "predictions"),
     "repeats": ("Repeated scans", "reliability change change_contrasts", ""),
     "review": ("Scans that need a look", "review", ""),
     "left-out": ("What was left out", "skipped", "exclusions"),
 }
 _NOT_SHOWN = re.compile(
     r"se|df|df_residual|p_unadjusted|(a?std|r)_ci_.*|is_control|full_model|comparison"
+    r"|person|visit|age_source|imported|calibration_note"
 )
 _HEADINGS = {"n": "N", "mae": "MAE", "me": "ME", "std": "STD", "astd": "ASTD", "icc": "ICC"}
 _HEADINGS |= {"f": "F", "f2": "f²", "r2": "R²", "cohens_d": "Cohen's d", "p_holm": "p (Holm)"}
@@ -82,6 +83,7 @@ def write_group_report(
 
     def view(name: str, folded: bool) -> dict[str, object]:
         shown = tables[name].head(MAX_ROWS)
+        folded &= not study.sample.empty  # the predictions are then all that there is to show
         owners = shown.reindex(columns=["cohort", "participant_id"]).itertuples(False)
         targets = (pages.get(owner) for owner in owners)
         links = [target and quote(os.path.relpath(target, path.parent)) for target in targets]
@@ -98,9 +100,6 @@ def write_group_report(
         }
         if names or section["figures"]:
             sections.append(section | {"tables": [view(n, n in folded.split()) for n in names]})
-    if study.sample.empty:  # the predicted ages are then all that there is to show
-        sections.insert(0, {"key": "ages", "title": "Predicted ages", "figures": []})
-        sections[0]["tables"] = [view("predictions", False)]
     alerts = list(findings.alerts(study))
     cautions = [*notes.cautions, *findings.data_cautions(study, tables)]
     write_page(
