@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from brainage_bidsapp.imaging import synthstrip_kernels, synthstrip_network
+from brainage_bidsapp.imaging import kernels, synthstrip_network
 from brainage_bidsapp.models import brainagenext, deepbrainnet, grid, preparation_files, pyment
 from brainage_bidsapp.models.networks import mednext, sfcn, vgg
 from tests import standins
@@ -48,7 +48,7 @@ def measure(name, way, brain, models_dir):
             batches = torch.from_numpy(inputs).split(32)
             output = torch.cat([network(batch) for batch in batches]).numpy()
     else:
-        output = synthstrip_kernels.infer(network, inputs, device="cpu", precision=way)
+        output = kernels.infer(network, inputs, device="cpu", precision=way)
     seconds = time.process_time() - start
     return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9, output
 

@@ -156,7 +156,7 @@ def _fetch(arguments: argparse.Namespace) -> int:
 
 
 def _verify(arguments: argparse.Namespace) -> int:
-    from brainage_bidsapp.imaging.synthstrip_kernels import check_device
+    from brainage_bidsapp.imaging.kernels import check_device
     from brainage_bidsapp.models.record import Runtime
     from brainage_bidsapp.models.selection import missing_files
     from brainage_bidsapp.workflows.verify import verify_model

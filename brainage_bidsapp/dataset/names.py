@@ -32,12 +32,27 @@ class ScanName:
     def session(self) -> str | None:
         return self.entities.get("ses")
 
+    def folder(self, root: Path) -> Path:
+        session = f"ses-{self.session}" if self.session else ""
+        return root / f"sub-{self.subject}" / session / "anat"
+
     def path(self, root: Path, ending: str) -> Path:
         """The file with this ending, such as ``desc-brain_mask.nii.gz``, under a BIDS root."""
-        folder = root / f"sub-{self.subject}"
-        if self.session:
-            folder /= f"ses-{self.session}"
-        return folder / "anat" / f"{self.stem}_{ending}"
+        *added, suffix = ending.split("_")
+        if not added:
+            return self.folder(root) / f"{self.stem}_{suffix}"
+        # A source that is itself a derivative may bring entities that we set too.
+        entities = self.entities
+        entities.pop("space", None)
+        own = entities.pop("desc", "")
+        entities |= ScanName("_".join(added)).entities
+        if description := own + entities.pop("desc", ""):
+            entities["desc"] = description
+        stem = "_".join(f"{key}-{value}" for key, value in entities.items())
+        return self.folder(root) / f"{stem}_{suffix}"
+
+    def figure_path(self, root: Path, subject_of_figure: str) -> Path:
+        return root / f"sub-{self.subject}" / "figures" / f"{self.stem}_{subject_of_figure}.jpg"
 
 
 def report_path(output_dir: Path, subject: str) -> Path:

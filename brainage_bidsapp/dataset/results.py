@@ -29,6 +29,31 @@ class Result:
     fingerprint: str = ""  # empty where the next run must try again
 
 
+def _years(description: str) -> dict[str, str]:
+    return {"Description": description, "Units": "year"}
+
+
+COLUMNS: dict[str, object] = {
+    "model": {"Description": "The model's name, which also fixes its preparation"},
+    "predicted_age": _years("Brain age, uncorrected; it never depends on the true age"),
+    "status": {
+        "Description": "The verdict",
+        "Levels": {
+            "ok": "Nothing unusual was found",
+            "warning": "There is an age, and a reason to doubt it",
+            "skipped": "An optional input is absent",
+            "failed": "There is no age",
+        },
+    },
+    "reason": {"Description": "Why the status is not ok"},
+    "interval_low": _years("Lower end of the 90% interval, for models that give one"),
+    "interval_high": _years("Upper end of the 90% interval, for models that give one"),
+    "ensemble_sd": _years("Standard deviation of an ensemble's members"),
+    "source_sha256": {"Description": "Checksum of the T1w file"},
+    "fingerprint": {"Description": "Digest of inputs, weights, settings and method version"},
+}
+
+
 def write_results(path: Path, results: Iterable[Result]) -> None:
     rows = sorted(results, key=lambda result: result.model)
     write_tsv(path, [field.name for field in fields(Result)], map(astuple, rows))

@@ -4,6 +4,7 @@ import ants
 import numpy as np
 from scipy import ndimage
 
+from brainage_bidsapp.core.errors import UnusableScanError
 from brainage_bidsapp.imaging.itk import to_ants
 from brainage_bidsapp.imaging.volume import Volume, blur_to, bounding_box
 
@@ -13,15 +14,19 @@ _ITERATIONS = [20, 20, 30, 30]  # with fewer than four levels, a head coil leave
 
 
 def correct_bias(image: Volume, mask: Volume) -> Volume:
-    """N4 within the mask. Returns the brain's box with a margin, the brain's median scaled to 1."""
+    """N4, fitted within the mask and continued outside it. The brain's median becomes 1."""
     box = bounding_box(mask, _MARGIN_MM)
-    image, mask = image.crop(box), mask.crop(box)
     # The field is smooth, so sparse samples fit it. They are not averaged down to that spacing,
     # because N4 needs the tissues' peaks in the histogram.
-    coarse = image.grid.with_voxel_size(_FIT_VOXEL_MM)
-    samples = blur_to(image, 2.0).resample(coarse)
+    coarse = mask.crop(box).grid.with_voxel_size(_FIT_VOXEL_MM)
+    samples = blur_to(image.crop(box), 3.0).resample(coarse)
     inside = mask.resample(coarse).data > 0.99
-    inside &= samples.data > 0.25 * np.median(samples.data[inside])  # noise rules the darkest
+    typical = np.median(image.data[mask.data > 0])
+    inside &= samples.data > 0.25 * typical  # noise rules the darkest
+    if typical == 0 or inside.sum() < 200 or np.ptp(samples.data[inside]) < 1e-3 * typical:
+        raise UnusableScanError(
+            "No brain was found: the image has no structure within its outline."
+        )
     field = ants.n4_bias_field_correction(
         to_ants(samples),
         mask=to_ants(samples.like(inside)),
@@ -30,12 +35,9 @@ def correct_bias(image: Volume, mask: Volume) -> Volume:
         spline_param=[1, 1, 1],
         return_bias_field=True,
     ).numpy()
-    fine_field = ndimage.affine_transform(
-        field,
-        np.linalg.inv(coarse.affine) @ image.affine,
-        output_shape=image.data.shape,
-        order=1,
-        mode="nearest",
+    field = np.clip(field, field[inside].min(), field[inside].max())  # splines run wild outside
+    to_coarse = np.linalg.inv(coarse.affine) @ image.affine
+    corrected = image.data / ndimage.affine_transform(
+        field, to_coarse, output_shape=image.data.shape, order=1, mode="nearest"
     )
-    corrected = image.data / fine_field
     return image.like(corrected / np.median(corrected[mask.data > 0]))

@@ -45,7 +45,7 @@ def read_scan(path: Path) -> Scan:
         header = _read_header(path)
         source_grid = Grid(header.get_data_shape()[:3], _choose_affine(header, notes))
         _check_size(source_grid)
-        with nib.openers.ImageOpener(path) as stream:
+        with nib.openers.ImageOpener(str(path)) as stream:
             stored = type(header).from_fileobj(stream)  # a loaded image's header has lost its scale
             image = _read_voxels(
                 nib.arrayproxy.ArrayProxy(stream, stored, mmap=False), source_grid, notes

@@ -34,11 +34,3 @@ def write_transform(path: Path, fixed_to_moving: np.ndarray) -> Path:
     with atomic_path(path) as draft:
         ants.write_transform(transform, str(draft))
     return path
-
-
-def read_transform(path: Path) -> np.ndarray:
-    transform = ants.read_transform(str(path), precision="double")
-    matrix, shift = transform.parameters[:9].reshape(3, 3), transform.parameters[9:]
-    centre = transform.fixed_parameters
-    mapping_lps = nib.affines.from_matvec(matrix, shift + centre - matrix @ centre)
-    return RAS_TO_LPS @ mapping_lps @ RAS_TO_LPS

@@ -4,15 +4,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+import cc3d
 import deepbet
+import fill_voids
 import numpy as np
 import torch
-from scipy import ndimage
 
 from brainage_bidsapp.core.errors import UnusableScanError
 from brainage_bidsapp.imaging.volume import Volume
 
-# In a whole head the brain is under half of the non-zero voxels; after stripping, over 80%.
+# In a whole head the brain is under half of the non-zero voxels; after stripping, most of them.
 _STRIPPED_SHARE = 0.65
 _MIN_BRAIN_ML = 100
 
@@ -20,21 +21,22 @@ _MIN_BRAIN_ML = 100
 @dataclass(frozen=True, kw_only=True)
 class BrainMask:
     mask: Volume
+    tight: Volume  # without any rim of fluid that another stripping tool has left
     already_stripped: bool
 
 
 def find_brain(image: Volume, *, skull_strip: str = "auto") -> BrainMask:
-    """``auto`` keeps the outline of a scan that is already stripped; ``skip`` and ``force`` insist."""
+    """``auto`` keeps a scan's own outline if it came stripped; ``skip`` and ``force`` insist."""
     non_zero = image.data > 0
-    stripped = skull_strip == "skip"
-    if not stripped:
-        mask = _deepbet_mask(image.data)
-        stripped = skull_strip == "auto" and mask.sum() > _STRIPPED_SHARE * non_zero.sum()
-    if stripped:
-        mask = _largest_solid(non_zero)
-    if mask.sum() * image.grid.voxel_ml < _MIN_BRAIN_ML:
+    tight = non_zero if skull_strip == "skip" else _deepbet_mask(image.data)
+    if tight.sum() * image.grid.voxel_ml < _MIN_BRAIN_ML:
         raise UnusableScanError("No brain was found in the image.")
-    return BrainMask(mask=image.like(mask), already_stripped=bool(stripped))
+    stripped = skull_strip != "force" and tight.sum() > _STRIPPED_SHARE * non_zero.sum()
+    mask = _largest_solid(non_zero) if stripped else tight
+    tight = mask if skull_strip == "skip" else mask & tight
+    return BrainMask(
+        mask=image.like(mask), tight=image.like(tight), already_stripped=bool(stripped)
+    )
 
 
 def _deepbet_mask(data: np.ndarray) -> np.ndarray:
@@ -61,6 +63,4 @@ def _one_thread() -> Iterator[None]:
 
 
 def _largest_solid(where: np.ndarray) -> np.ndarray:
-    labels, _ = ndimage.label(where)
-    largest = np.bincount(labels[where]).argmax()
-    return ndimage.binary_fill_holes(labels == largest)
+    return fill_voids.fill(cc3d.largest_k(where, k=1, connectivity=6) > 0)

@@ -11,8 +11,12 @@ import numpy as np
 from scipy import linalg, optimize
 from scipy.spatial.transform import Rotation
 
-from brainage_bidsapp.imaging.volume import Volume, blur_to
+from brainage_bidsapp.imaging.volume import Grid, Volume, blur_to, bounding_box
 
+_VOXEL_MM = 2.0
+_MARGIN_MM = 12
+_FRAYED_MM = 6
+_CUT_AREA_CM2 = 50  # an intact brain's last 6 mm are a smaller cap than this
 _SEARCH_VOXEL_MM = 10.0
 _TILTS_DEGREES = ((-45, -30, -15, 0, 15, 30, 45), (-20, 0, 20), (-20, 0, 20))  # pitch, roll, yaw
 _LEVELS_MM = ((5.0, 8.0), (2.5, 6.0), (1.0, 4.0))  # blur, and spacing of the sample points
@@ -25,12 +29,12 @@ def register(template: Volume, brain: Volume, *, rigid: bool = False) -> np.ndar
     for sigma_mm, spacing_mm in _LEVELS_MM:
         mapping = _refine(template, brain, mapping, sigma_mm, spacing_mm)
     if rigid:
-        # Brains of unequal size have many equally poor rigid fits. This is the one nearest to
-        # the affine fit, which leaves the brain centred and square whatever its size.
+        # Started from the affine fit, which leaves the brain centred and square whatever its size.
         centre, _ = _centre_and_volume(template)
         rotation = linalg.polar(mapping[:3, :3])[0]
         shift = nib.affines.apply_affine(mapping, centre) - rotation @ centre
-        return nib.affines.from_matvec(rotation, shift)
+        start = nib.affines.from_matvec(rotation, shift)
+        mapping = _refine(template, brain, start, *_LEVELS_MM[-1], rigid=True)
     return mapping
 
 
@@ -41,8 +45,27 @@ def turn_degrees(mapping: np.ndarray) -> float:
 
 
 def _working_copy(brain: Volume) -> Volume:
-    small = blur_to(brain, 2.0).resample(brain.grid.with_voxel_size(2.0))
-    return small.like(small.data / np.percentile(small.data[small.data > 0], 75))
+    brain = brain.crop(bounding_box(brain, _MARGIN_MM))
+    small = blur_to(brain, 3.0).resample(brain.grid.with_voxel_size(_VOXEL_MM))
+    return _settle_faces(small.like(small.data / np.percentile(small.data[small.data > 0], 75)))
+
+
+def _settle_faces(brain: Volume) -> Volume:
+    """Past a face that cuts through the brain nothing is known; past any other lies background.
+
+    Masks fray at a cut, and the fit would take the fraying for the brain's surface and shrink
+    the template to it, hiding the loss. So a cut face is moved inwards.
+    """
+    depth, margin = round(_FRAYED_MM / _VOXEL_MM), round(_MARGIN_MM / _VOXEL_MM)
+    before, after = np.zeros(3), np.zeros(3)
+    for axis in range(3):
+        areas_cm2 = (brain.data > 0.25).sum(axis=tuple({0, 1, 2} - {axis})) * _VOXEL_MM**2 / 100
+        for added, areas in ((before, areas_cm2), (after, areas_cm2[::-1])):
+            is_cut = areas[:depth].max() > _CUT_AREA_CM2 and len(areas) > 4 * depth
+            added[axis] = -depth if is_cut else margin
+    shape = tuple((brain.data.shape + before + after).astype(int).tolist())
+    corner = nib.affines.from_matvec(np.eye(3), -before)
+    return brain.resample(Grid(shape, brain.affine @ corner), order=0)
 
 
 def _centre_and_volume(brain: Volume) -> tuple[np.ndarray, float]:
@@ -77,9 +100,15 @@ def _search_pose(template: Volume, brain: Volume) -> np.ndarray:
 
 
 def _refine(
-    template: Volume, brain: Volume, start: np.ndarray, sigma_mm: float, spacing_mm: float
+    template: Volume,
+    brain: Volume,
+    start: np.ndarray,
+    sigma_mm: float,
+    spacing_mm: float,
+    *,
+    rigid: bool = False,
 ) -> np.ndarray:
-    """Least squares of gain x brain against the template, over the 12 numbers and the gain."""
+    """Least squares of gain x brain against the template. The gain is the last parameter."""
     points, expected = _samples(template, sigma_mm, spacing_mm)
     smooth = brain.smooth(sigma_mm)
     covered = brain.like(np.ones_like(brain.data))
@@ -88,18 +117,26 @@ def _refine(
     gradients = [smooth.like(slopes[..., axis]) for axis in range(3)]
     homogeneous = np.column_stack([points, np.ones(len(points))])
 
+    def entries(change: np.ndarray) -> np.ndarray:
+        """The mapping's 12 numbers, after a turn and a shift or after a change to each."""
+        if not rigid:
+            return start[:3].ravel() + change
+        turned = Rotation.from_rotvec(change[:3]).as_matrix() @ start[:3, :3]
+        return np.column_stack([turned, start[:3, 3] + change[3:]]).ravel()
+
     def moved(parameters: np.ndarray) -> np.ndarray:
-        return homogeneous @ parameters[:12].reshape(3, 4).T
+        return homogeneous @ entries(parameters[:-1]).reshape(3, 4).T
 
     def residuals(parameters: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return weights * (parameters[12] * smooth.at(moved(parameters)) - expected)
+        return weights * (parameters[-1] * smooth.at(moved(parameters)) - expected)
 
     def jacobian(parameters: np.ndarray, weights: np.ndarray) -> np.ndarray:
         at = moved(parameters)
-        columns = [parameters[12] * slope.at(at)[:, None] * homogeneous for slope in gradients]
-        return weights[:, None] * np.column_stack([*columns, smooth.at(at)])
+        by_entry = np.hstack([slope.at(at)[:, None] * homogeneous for slope in gradients])
+        by_change = by_entry @ optimize.approx_fprime(parameters[:-1], entries, 1e-6)
+        return weights[:, None] * np.column_stack([parameters[-1] * by_change, smooth.at(at)])
 
-    parameters = np.append(start[:3], 1.0)
+    parameters = np.append(np.zeros(6 if rigid else 12), 1.0)
     # Weights that moved with the fit would reward leaving the field of view, so they stay fixed
     # within each round.
     for _ in range(2):
@@ -107,4 +144,4 @@ def _refine(
         parameters = optimize.least_squares(
             residuals, parameters, jacobian, args=(weights,), x_scale="jac", ftol=1e-5, max_nfev=20
         ).x
-    return np.vstack([parameters[:12].reshape(3, 4), [0, 0, 0, 1]])
+    return np.vstack([entries(parameters[:-1]).reshape(3, 4), [0, 0, 0, 1]])

@@ -41,10 +41,10 @@ def distance_mm(
     image: nib.Nifti1Image, weights: Path, *, device: str = "cpu", precision: str = "float32"
 ) -> np.ndarray:
     """The distance to the brain's boundary, negative inside, on the image's grid."""
-    from brainage_bidsapp.imaging import synthstrip_kernels, synthstrip_network
+    from brainage_bidsapp.imaging import kernels, synthstrip_network
 
     conformed = conform(image)
-    distance = synthstrip_kernels.infer(
+    distance = kernels.infer(
         synthstrip_network.load(weights),
         conformed.voxels[None, None],
         device=device,

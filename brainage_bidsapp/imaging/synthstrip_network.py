@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from brainage_bidsapp.imaging import synthstrip_kernels as kernels
+from brainage_bidsapp.imaging import kernels
 
 _SLOPE = 0.2
 

@@ -1,12 +1,14 @@
 """The bundled MNI152 (2009a, symmetric) template and the CerebrA atlas."""
 
 import csv
+import functools
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+from scipy import ndimage
 
 from brainage_bidsapp.imaging.volume import Grid, Volume, blur_to, read_volume
 
@@ -24,6 +26,7 @@ class Template:
 
     t1w: Volume  # brain only
     brain: np.ndarray
+    deep: np.ndarray  # the brain without its outer 12 mm
     grey: np.ndarray  # probabilities
     white: np.ndarray
 
@@ -36,11 +39,14 @@ def read_1mm(kind: str) -> Volume:
     return volume.like(volume.data.astype(np.float32) / volume.data.max())
 
 
+@functools.cache
 def load_template() -> Template:
     t1w, grey, white = (
-        blur_to(read_1mm(kind), VOXEL_MM).resample(GRID) for kind in ("t1", "gm", "wm")
+        blur_to(read_1mm(kind), 1.5 * VOXEL_MM).resample(GRID) for kind in ("t1", "gm", "wm")
     )
-    return Template(t1w=t1w, brain=t1w.data > 0.2, grey=grey.data, white=white.data)
+    brain = t1w.data > 0.2
+    deep = ndimage.distance_transform_edt(brain, sampling=VOXEL_MM) > 12
+    return Template(t1w=t1w, brain=brain, deep=deep, grey=grey.data, white=white.data)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -117,11 +117,8 @@ def bounding_box(where: Volume, margin_mm: float = 0) -> tuple[slice, ...]:
 
 
 def blur_to(volume: Volume, voxel_mm: float) -> Volume:
-    """Blur each axis to what voxels of this size would show after linear interpolation.
-
-    A voxel of width w spreads a point with variance w²/12, and interpolation adds w²/6.
-    """
-    missing_mm2 = np.maximum(voxel_mm**2 - volume.grid.voxel_mm**2, 0) / 4
+    """Blur each axis to what voxels of this size would show: a width w has variance w²/12."""
+    missing_mm2 = np.maximum(voxel_mm**2 - volume.grid.voxel_mm**2, 0) / 12
     data = volume.data.astype(np.float32)
     for axis, variance in enumerate(missing_mm2 / volume.grid.voxel_mm**2):
         # A sampled Gaussian narrower than a voxel blurs too little; this kernel is exact.

@@ -1,12 +1,13 @@
 """The models that have a name."""
 
-from brainage_bidsapp.models import brainagenext, deepbrainnet, enigma, pyment
+from brainage_bidsapp.models import brainagenext, deepbrainnet, enigma, morphometry, pyment
 from brainage_bidsapp.models.record import Model
 
 
 def known_models() -> dict[str, Model]:
     """Cheap to call: a model imports its network only when it predicts."""
     models: list[Model] = [
+        morphometry.MODEL,
         brainagenext.MODEL,
         pyment.MODEL,
         pyment.FREESURFER_MODEL,

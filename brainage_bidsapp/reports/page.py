@@ -3,12 +3,15 @@
 import base64
 import io
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import jinja2
-from matplotlib.figure import Figure
 
 from brainage_bidsapp import __version__
 from brainage_bidsapp.core.atomic import write_text
+
+if TYPE_CHECKING:  # a page without plots should not pay for importing matplotlib
+    from matplotlib.figure import Figure
 
 _MEDIA_TYPES = {"png": "image/png", "jpeg": "image/jpeg", "svg": "image/svg+xml"}
 
@@ -17,7 +20,7 @@ def data_uri(content: bytes, image_format: str) -> str:
     return f"data:{_MEDIA_TYPES[image_format]};base64,{base64.b64encode(content).decode()}"
 
 
-def figure_uri(figure: Figure, *, image_format: str = "png", dpi: int = 110) -> str:
+def figure_uri(figure: "Figure", *, image_format: str = "png", dpi: int = 110) -> str:
     buffer = io.BytesIO()
     figure.savefig(buffer, format=image_format, dpi=dpi)
     return data_uri(buffer.getvalue(), image_format)

@@ -9,8 +9,10 @@ import numpy as np
 
 from brainage_bidsapp.core.download import find_copy, install
 from brainage_bidsapp.core.errors import BadInputError, BrainAgeError
-from brainage_bidsapp.imaging import synthstrip
+from brainage_bidsapp.dataset.tsv import write_record
+from brainage_bidsapp.imaging import measures, synthstrip
 from brainage_bidsapp.imaging.simulation import SimulatedHead, simulate_head
+from brainage_bidsapp.imaging.template import load_template
 from brainage_bidsapp.imaging.volume import Grid, Volume
 from brainage_bidsapp.models import deepbrainnet, enigma, grid
 from brainage_bidsapp.models.preparation_files import SYNTHSTRIP, files_to_fetch
@@ -47,8 +49,6 @@ def verify_model(
     try:
         if model is enigma.MODEL:
             yield _check_enigma()
-        elif model.preparation is Preparation.MEASURES:
-            yield "not checked here: it needs a whole run, such as on brainage-example's scans"
         else:
             yield from _check_simulated_brains(model, runtime)
         if SYNTHSTRIP in files_to_fetch(model):
@@ -81,11 +81,22 @@ def _prepared_brain(head: SimulatedHead) -> Volume:
     return Volume(voxels, head.image.affine).resample(Grid(grid.SHAPE, grid.RAS_AFFINE))
 
 
+def _measures(head: SimulatedHead) -> dict[str, float]:
+    template = load_template()
+    brain = Volume(head.image.get_fdata() * head.mask.get_fdata(), head.image.affine)
+    aligned = brain.resample(template.t1w.grid).data
+    return measures.measure_zones(aligned / np.median(aligned[template.brain]))
+
+
 def _check_simulated_brains(model: Model, runtime: Runtime) -> Iterator[str]:
-    scores = []
+    scores, measured = [], model.preparation is Preparation.MEASURES
     with tempfile.TemporaryDirectory() as folder:
         for age_years in _SIMULATED_AGES_YEARS:
-            path = _prepared_brain(_head(age_years)).save(Path(folder, "brain.nii"))
+            path = Path(folder, "prepared.tsv" if measured else "prepared.nii")
+            if measured:
+                write_record(path, _measures(_head(age_years)))
+            else:
+                _prepared_brain(_head(age_years)).save(path)
             scores.append(model.predict(Prepared(path=path), runtime).age_years)
     pairs = zip(scores, _SIMULATED_AGES_YEARS, strict=True)
     yield "ok: simulated brains score " + ", ".join(f"{s:.1f} at age {age}" for s, age in pairs)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from nibabel import orientations
 
 from brainage_bidsapp.core.errors import UnusableScanError
-from brainage_bidsapp.imaging import synthstrip, synthstrip_kernels, synthstrip_network
+from brainage_bidsapp.imaging import kernels, synthstrip, synthstrip_network
 from brainage_bidsapp.models.preparation_files import synthstrip_path
 from tests import standins
 from tests.models import parity
@@ -22,7 +22,7 @@ def weights(tmp_path_factory):
 def test_small_input(weights):
     volume = (0.4 * np.abs(standins.draw("input", (1, 1, 64, 128, 64)))).clip(0, 1)
     network = synthstrip_network.load(weights)
-    output = synthstrip_kernels.infer(network, volume, device="cpu", precision="float32")[0, 0]
+    output = kernels.infer(network, volume, device="cpu", precision="float32")[0, 0]
     wanted = np.load(standins.PARITY / "synthstrip" / "output_small_every4.npy")
     assert np.abs(output[1::4, 2::4, 3::4] - wanted).max() < 1e-4
 

@@ -7,8 +7,7 @@ import pytest
 import torch
 
 from brainage_bidsapp.core.errors import BadInputError, UsageError
-from brainage_bidsapp.imaging import synthstrip_kernels as kernels
-from brainage_bidsapp.imaging import synthstrip_network
+from brainage_bidsapp.imaging import kernels, synthstrip_network
 from brainage_bidsapp.models.networks import mednext, sfcn, vgg
 
 # Odd sides where a network allows them.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from brainage_bidsapp.imaging.synthstrip_kernels import Network, infer
+from brainage_bidsapp.imaging.kernels import Network, infer
 from brainage_bidsapp.models.record import Runtime
 
 

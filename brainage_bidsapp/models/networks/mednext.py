@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from brainage_bidsapp.imaging import synthstrip_kernels as kernels
+from brainage_bidsapp.imaging import kernels
 
 _UNUSED = ("mednextv1.dummy_tensor", "mednextv1.out_0.")
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from brainage_bidsapp.imaging import synthstrip_kernels as kernels
+from brainage_bidsapp.imaging import kernels
 from brainage_bidsapp.models.networks.hdf5 import layer_endings, read_weights
 
 _BLOCKS = (

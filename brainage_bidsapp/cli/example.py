@@ -1,0 +1,25 @@
+"""The ``brainage-example`` command: a small simulated BIDS data set."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from brainage_bidsapp.cli.environment import prepare_environment
+from brainage_bidsapp.cli.exit_codes import Parser, exit_code_of
+from brainage_bidsapp.cli.participant import count
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = Parser(prog="brainage-example", description="Write a small simulated BIDS data set.")
+    parser.add_argument("dir", type=Path, metavar="DIR", help="a new or empty folder")
+    parser.add_argument("--people", type=count, default=8, metavar="N", help="(default: 8)")
+    arguments = parser.parse_args(argv)
+    prepare_environment(threads=1)
+
+    def write() -> int:
+        from brainage_bidsapp.workflows.example import write_example
+
+        write_example(arguments.dir, people=arguments.people)
+        print(f"Wrote {arguments.people} simulated scans to {arguments.dir}")
+        return 0
+
+    return exit_code_of(write)

@@ -1,0 +1,174 @@
+"""The participant level's options, and their translation into settings."""
+
+import argparse
+import functools
+import logging
+import math
+import re
+from pathlib import Path
+
+from brainage_bidsapp.cli.exit_codes import BAD_INPUT
+from brainage_bidsapp.core.errors import InvalidBidsError
+from brainage_bidsapp.dataset.description import read_description
+
+_GB_PER_UNIT = {"M": 1 / 1024, "G": 1.0, "T": 1024.0}
+_log = logging.getLogger(__name__)
+
+
+def count(text: str) -> int:
+    if not (text.isdecimal() and int(text) > 0):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def _gigabytes(text: str, default_unit: str = "") -> float:
+    parts = re.fullmatch(r"(\d+\.?\d*) ?(?:([MGT])I?B?)?", text.upper())
+    if not parts or not (parts[2] or default_unit) or not 0 < float(parts[1]) < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not an amount of memory, such as 8G")
+    return float(parts[1]) * _GB_PER_UNIT[parts[2] or default_unit]
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    inputs = parser.add_argument_group("participant level: inputs")
+    inputs.add_argument(
+        "--bids-filter-file",
+        type=Path,
+        metavar="JSON",
+        help='choose scans by entity, such as {"t1w": {"acquisition": "mprage", "run": 1}}',
+    )
+    inputs.add_argument(
+        "--skip-bids-validation",
+        action="store_true",
+        help="go on without a readable dataset_description.json",
+    )
+    inputs.add_argument(
+        "--skull-strip-t1w",
+        choices=("auto", "skip", "force"),
+        default="auto",
+        help="auto keeps the outline of scans that are already stripped (default: auto)",
+    )
+    inputs.add_argument(
+        "--freesurfer-dir",
+        type=Path,
+        metavar="DIR",
+        help="recon-all output, for enigma and pymentfs",
+    )
+    models = parser.add_argument_group("participant level: models")
+    models.add_argument(
+        "--models",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="NAME",
+        help="names (see brainage-models list) or model folders "
+        "(default: every installed model that the inputs allow)",
+    )
+    models.add_argument(
+        "--models-dir",
+        type=Path,
+        metavar="DIR",
+        help="where fetched files lie (default: BRAINAGE_MODELS_DIR, else the user's cache)",
+    )
+    models.add_argument(
+        "--unverified-weights",
+        action="store_true",
+        help="run weights whose checksum is not the published one, and mark their results",
+    )
+    models.add_argument(
+        "--device", choices=("cpu", "cuda"), default="cpu", help="for the networks (default: cpu)"
+    )
+    models.add_argument(
+        "--precision",
+        choices=("float32", "bfloat16"),
+        default="float32",
+        help="for the networks; bfloat16 is faster on some processors and less exact "
+        "(default: float32)",
+    )
+    resources = parser.add_argument_group("participant level: resources")
+    resources.add_argument(
+        "--nprocs",
+        "--n-cpus",
+        "--nthreads",
+        type=count,
+        metavar="N",
+        help="CPUs to use in all (default: those that this job has)",
+    )
+    resources.add_argument(
+        "--omp-nthreads",
+        type=count,
+        metavar="N",
+        help="threads per participant (default: one, or more where CPUs would be idle)",
+    )
+    for flag, unit, metavar, text in (
+        ("--mem-gb", "G", "GB", "memory to use in all (default: what this job has)"),
+        ("--mem-mb", "M", "MB", "the same in megabytes"),
+        ("--mem", "", "SIZE", "the same with a unit, such as 8G"),
+    ):
+        resources.add_argument(
+            flag,
+            dest="mem_gb",
+            type=functools.partial(_gigabytes, default_unit=unit),
+            metavar=metavar,
+            help=text,
+        )
+    resources.add_argument(
+        "-w",
+        "--work-dir",
+        type=Path,
+        metavar="DIR",
+        help="keep working files here (default: temporary, and removed after each participant)",
+    )
+
+
+def check_dataset(arguments: argparse.Namespace) -> None:
+    if arguments.skip_bids_validation:
+        return
+    try:
+        description = read_description(arguments.bids_dir)
+    except InvalidBidsError as error:
+        raise InvalidBidsError(
+            f"{error} Give the top folder of a BIDS data set, or add --skip-bids-validation."
+        ) from error
+    if description.get("DatasetType") == "derivative":
+        _log.warning(
+            "%s is a derivative data set. The models expect raw scans, and earlier processing "
+            "may shift their ages.",
+            arguments.bids_dir,
+        )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from brainage_bidsapp.cli.resources import available_cpus, available_memory_gb
+    from brainage_bidsapp.core.store import models_folder
+    from brainage_bidsapp.models.record import Runtime
+    from brainage_bidsapp.workflows.participant import run_participants
+    from brainage_bidsapp.workflows.settings import ParticipantSettings, Resources
+
+    cpus = available_cpus()
+    summary = run_participants(
+        ParticipantSettings(
+            bids_dir=arguments.bids_dir,
+            output_dir=arguments.output_dir,
+            subjects=tuple(arguments.participant_label),
+            sessions=tuple(arguments.session_label),
+            filter_file=arguments.bids_filter_file,
+            models=tuple(arguments.models),
+            unverified_weights=arguments.unverified_weights,
+            freesurfer_dir=arguments.freesurfer_dir and arguments.freesurfer_dir.resolve(),
+            skull_strip=arguments.skull_strip_t1w,
+            work_dir=arguments.work_dir and arguments.work_dir.resolve(),
+            log_file=arguments.log_file,
+            runtime=Runtime(
+                models_dir=models_folder(arguments.models_dir),
+                device=arguments.device,
+                precision=arguments.precision,
+            ),
+            resources=Resources(
+                cpus=min(arguments.nprocs or cpus, cpus),
+                memory_gb=min(arguments.mem_gb or math.inf, available_memory_gb()),
+                threads_per_process=arguments.omp_nthreads,
+            ),
+        )
+    )
+    print(f"{summary}\nReports are in {arguments.output_dir}, and the log is {arguments.log_file}")
+    return BAD_INPUT if summary.failed else 0

@@ -1,0 +1,128 @@
+"""Tissue measures by CerebrA region, from a brain that lies on the template's grid."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from brainage_bidsapp.imaging import warp
+from brainage_bidsapp.imaging.template import (
+    GRID,
+    Template,
+    load_template,
+    read_atlas,
+    read_regions,
+)
+from brainage_bidsapp.imaging.tissues import Tissues, fractions, segment
+
+_MIN_ZONE_VOXELS = 64
+ZONES = {
+    "core": "the region itself",
+    "white": "the white matter nearest to it",
+    "rim": "the unlabelled space nearest to it, mostly fluid",
+}
+# On the standard contrast: fluid 0, grey matter 0.5, white matter 1.
+QUANTITIES = {
+    "tissue": "fraction of grey or white matter",
+    "white": "fraction of white matter",
+    "solid": "fraction that is not pure fluid",
+    "clefts": "depth of narrow dark features (black top-hat)",
+    "crests": "height of narrow bright features (white top-hat)",
+    "edges": "gradient magnitude",
+    "texture": "absolute difference from the local mean",
+    "expansion": "logarithm of the volume relative to the template, after allowing for head size",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parcels:
+    """Label images on the template's grid."""
+
+    atlas: np.ndarray
+    regions: np.ndarray  # the atlas's labels, spread to the nearest unlabelled brain
+    zones: np.ndarray  # positions in ``zone_names``, from 1; both hemispheres share a zone
+    zone_names: tuple[str, ...]
+
+
+@functools.cache
+def load_parcels() -> Parcels:
+    template = load_template()
+    atlas = read_atlas().resample(GRID, order=0).data
+    _, nearest = ndimage.distance_transform_edt(atlas == 0, return_indices=True)
+    spread = np.where(ndimage.binary_dilation(template.brain), atlas[tuple(nearest)], 0)
+    white = template.white > 0.5
+    places = {"core": atlas > 0, "white": (atlas == 0) & white, "rim": (atlas == 0) & ~white}
+    zones, names = np.zeros(GRID.shape, np.int16), []
+    regions = read_regions()
+    for left, right in zip(regions[::2], regions[1::2], strict=True):
+        near = (spread == left.label) | (spread == right.label)
+        for zone, place in places.items():
+            if (near & place).sum() >= _MIN_ZONE_VOXELS:
+                names.append(f"{left.name.removeprefix('left_')}_{zone}")
+                zones[near & place] = len(names)
+    return Parcels(atlas=atlas, regions=spread, zones=zones, zone_names=tuple(names))
+
+
+def match_template(tissues: Tissues, template: Template) -> np.ndarray:
+    """The warp that brings the template's regions onto this brain."""
+    expected = np.stack([np.minimum(template.grey + template.white, 1), template.white])
+    return warp.fit_warp(expected, fractions(tissues.standard))
+
+
+def zone_means(tissues: Tissues, shifts: np.ndarray, parcels: Parcels) -> dict[str, float]:
+    """The mean of each quantity in each zone, named like ``insula_core_tissue``."""
+    image = tissues.standard
+    local = [
+        *fractions(image),
+        np.minimum(4 * image, 1),
+        ndimage.grey_closing(image, 3) - image,
+        image - ndimage.grey_opening(image, 3),
+        np.linalg.norm(np.gradient(image), axis=0),
+        np.abs(image - ndimage.gaussian_filter(image, 1.5, truncate=2.5)),
+    ]
+    expansion = np.log(np.maximum(warp.volume_change(shifts), 0.05))
+    maps = [*warp.apply_warp(np.stack(local), shifts), expansion]
+    sizes = np.bincount(parcels.zones.ravel())[1:]
+    return {
+        f"{zone}_{quantity}": round(float(mean), 6)
+        for quantity, values in zip(QUANTITIES, maps, strict=True)
+        for zone, mean in zip(
+            parcels.zone_names,
+            _sums(values, parcels.zones)[1 : len(sizes) + 1] / sizes,
+            strict=True,
+        )
+    }
+
+
+def measure_zones(brain: np.ndarray) -> dict[str, float]:
+    """From an aligned brain, with its median near 1, to what the built-in model reads."""
+    tissues = segment(brain, load_template())
+    return zone_means(tissues, match_template(tissues, load_template()), load_parcels())
+
+
+def volumes_ml(
+    tissues: Tissues, shifts: np.ndarray, parcels: Parcels, mapping: np.ndarray
+) -> dict[str, float]:
+    """Volumes in the person's own head: fluid for a ventricle, grey matter for most regions."""
+    voxel_ml = warp.volume_change(shifts) * GRID.voxel_ml * np.linalg.det(mapping[:3, :3])
+    tissue, white = warp.apply_warp(fractions(tissues.standard), shifts)
+    grey_ml, tissue_ml, fluid_ml, white_ml = (
+        _sums(share * voxel_ml, parcels.regions)
+        for share in (tissue - white, tissue, 1 - tissue, white)
+    )
+    # Deep nuclei are too bright to count by their grey fraction, so they count whole, but
+    # without the white matter that was spread to them.
+    own_ml = _sums(tissue * voxel_ml, parcels.atlas)
+    counted = {"cortex": grey_ml, "ventricles": fluid_ml, "cerebellum": tissue_ml}
+    totals = {"grey_matter_ml": grey_ml[1:].sum(), "white_matter_ml": white_ml[1:].sum()}
+    regional = {}
+    for region in read_regions():
+        regional[f"{region.name}_ml"] = volume = counted.get(region.group, own_ml)[region.label]
+        if region.group != "other":
+            totals[f"{region.group}_ml"] = totals.get(f"{region.group}_ml", 0) + volume
+    return {name: round(float(volume), 4) for name, volume in (totals | regional).items()}
+
+
+def _sums(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return np.bincount(labels.ravel(), values.ravel(), minlength=256)

@@ -1,0 +1,85 @@
+"""The files beside a scan's results table, and their sidecars."""
+
+import functools
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+
+from brainage_bidsapp import __version__
+from brainage_bidsapp.core.atomic import write_json
+from brainage_bidsapp.dataset.names import ScanName, sidecar_path
+from brainage_bidsapp.dataset.results import MEASURES_ENDING, QUALITY_ENDING, RESULTS_ENDING
+from brainage_bidsapp.models.record import Preparation
+from brainage_bidsapp.workflows.plan import PIPELINE_VERSION, Work
+from brainage_bidsapp.workflows.settings import ParticipantSettings
+
+FORMAT_VERSION = 1
+_SPACE = "MNI152NLin2009aSym"
+MASK = "desc-brain_mask.nii.gz"
+HEAD = f"space-{_SPACE}_desc-preproc_T1w.nii.gz"
+INSIDE = f"space-{_SPACE}_label-brain_probseg.nii.gz"
+GREY = f"space-{_SPACE}_label-GM_probseg.nii.gz"
+WHITE = f"space-{_SPACE}_label-WM_probseg.nii.gz"
+TRANSFORM = f"from-T1w_to-{_SPACE}_mode-image_xfm.mat"
+FIGURES = {
+    "mask": "The brain mask (orange) over the scan.",
+    "registration": "The template's outline and white matter (blue) over the registered scan.",
+    "tissues": "Tissue fractions: fluid black, grey matter grey, white matter white.",
+}
+
+
+def prepared_endings(preparation: Preparation) -> tuple[str, str]:
+    """A network's input image, and its transform."""
+    label = preparation.value.title().replace("-", "")
+    source = "fsnative" if preparation.needs_freesurfer else "T1w"
+    return (
+        f"space-MNI152NLin6Asym_desc-{label}_T1w.nii.gz",
+        f"from-{source}_to-MNI152NLin6Asym_mode-image_desc-{label}_xfm.mat",
+    )
+
+
+def remove_all(name: ScanName, output_dir: Path) -> None:
+    """So that nothing of an earlier scan of this name passes for today's. The table goes first."""
+    endings = [
+        RESULTS_ENDING,
+        QUALITY_ENDING,
+        MEASURES_ENDING,
+        MASK,
+        HEAD,
+        INSIDE,
+        GREY,
+        WHITE,
+        TRANSFORM,
+    ]
+    endings += [ending for preparation in Preparation for ending in prepared_endings(preparation)]
+    for path in (name.path(output_dir, ending) for ending in endings):
+        path.unlink(missing_ok=True)
+        sidecar_path(path).unlink(missing_ok=True)
+    for figure in [*FIGURES, *Preparation]:
+        name.figure_path(output_dir, figure).unlink(missing_ok=True)
+
+
+def write_sidecar(
+    path: Path, work: Work, settings: ParticipantSettings, fields: Mapping[str, object]
+) -> None:
+    scans = work.target.scan.paths if work.target.scan else ()
+    unverified = sorted({file for task in work.tasks for file in task.chosen.unverified})
+    write_json(
+        sidecar_path(path),
+        {
+            **fields,
+            "Sources": [
+                f"bids:raw:{scan.relative_to(settings.bids_dir).as_posix()}" for scan in scans
+            ],
+            "FormatVersion": FORMAT_VERSION,
+            "PipelineVersion": PIPELINE_VERSION,
+            "PackageVersions": _package_versions(),
+            **({"UnverifiedWeights": unverified} if unverified else {}),
+        },
+    )
+
+
+@functools.cache
+def _package_versions() -> dict[str, str]:
+    libraries = ("antspyx", "deepbet", "nibabel", "nilearn", "nipype", "numpy", "scipy", "torch")
+    return {"brainage-bidsapp": __version__} | {name: version(name) for name in libraries}

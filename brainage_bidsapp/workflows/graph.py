@@ -1,0 +1,98 @@
+"""A participant's Nipype workflow, built from the preparations that the models declare."""
+
+import functools
+import logging
+from collections.abc import Callable, Sequence
+
+import nipype
+import torch
+from nipype import Node, Workflow
+
+from brainage_bidsapp.models.record import Prediction, Preparation
+from brainage_bidsapp.workflows import logs, network_steps, steps
+from brainage_bidsapp.workflows.interfaces import Step
+from brainage_bidsapp.workflows.outcomes import NoAge, store
+from brainage_bidsapp.workflows.plan import Work
+from brainage_bidsapp.workflows.settings import ParticipantSettings
+
+_EXECUTION = {
+    "check_version": False,
+    "create_report": False,
+    "crashfile_format": "txt",
+    "remove_unnecessary_outputs": False,  # Nipype cannot see the paths inside our records
+}
+
+
+def init_participant_wf(
+    *, works: Sequence[Work], settings: ParticipantSettings, name: str
+) -> Workflow:
+    workflow = Workflow(name=name)
+    workflow.add_nodes(
+        [
+            init_scan_wf(work=work, settings=settings, name=f"scan_{number}")
+            for number, work in enumerate(works)
+        ]
+    )
+    return workflow
+
+
+def init_scan_wf(*, work: Work, settings: ParticipantSettings, name: str) -> Workflow:
+    """A step that several models need is one node."""
+    workflow = Workflow(name=name)
+    context = steps.Context(work, settings)
+
+    def add(name: str, function: Callable[..., object], *fixed: object, **inputs: Node) -> Node:
+        if (node := workflow.get_node(name)) is None:
+            call = functools.partial(function, context, *fixed)
+            node = Node(Step(call, list(inputs), takes_failures=function is _record), name=name)
+            workflow.add_nodes([node])
+            for field, source in inputs.items():
+                workflow.connect(source, "out", node, field)
+        return node
+
+    def prepare(kind: Preparation) -> dict[str, Node]:
+        if kind is Preparation.FREESURFER_RIGID:
+            return {"prepared": add(kind.name.lower(), network_steps.prepare_freesurfer)}
+        conformed = add("conform", steps.conform)
+        masked = add("mask", steps.mask_brain, conformed=conformed)
+        corrected = add("correct", steps.correct, conformed=conformed, masked=masked)
+        head = {"corrected": corrected, "masked": masked}
+        alignment = add("register", steps.register, **head)
+        quality = add(
+            "quality", steps.check_quality, conformed=conformed, **head, alignment=alignment
+        )
+        if kind is Preparation.MEASURES:
+            prepared = add("measure", steps.measure, alignment=alignment, quality=quality)
+        else:
+            tight = kind is Preparation.TIGHT_AFFINE
+            strip = network_steps.strip_tightly if tight else network_steps.strip_loosely
+            mask = add(strip.__name__, strip, **head, quality=quality)
+            prepared = add(kind.name.lower(), network_steps.prepare_scan, kind, **head, mask=mask)
+        return {"prepared": prepared, "quality": quality}
+
+    for number, model in enumerate(task.chosen.model for task in work.tasks):
+        outcome = add(
+            f"predict_{number}", network_steps.predict, model, **prepare(model.preparation)
+        )
+        # Each row is stored as soon as it is known, so a crash in one model spares the others.
+        add(f"record_{number}", _record, model.name, outcome=outcome)
+    return workflow
+
+
+def _record(context: steps.Context, model: str, outcome: Prediction | NoAge) -> None:
+    store(context.work, {model: outcome}, context.settings)
+
+
+def run_participant(works: Sequence[Work], settings: ParticipantSettings, threads: int) -> None:
+    """Call in a process of its own: it sets that process's threads and logging."""
+    torch.set_num_threads(threads)
+    if settings.log_file:
+        logs.log_to_file(settings.log_file)
+    logging.getLogger("nipype").handlers = logs.LOGGER.handlers
+    nipype.config.update_config({"execution": _EXECUTION})
+    subject = works[0].target.name.subject
+    workflow = init_participant_wf(works=works, settings=settings, name="participant")
+    workflow.base_dir = settings.work_dir
+    workflow.config["execution"]["crashdump_dir"] = settings.work_dir
+    logs.LOGGER.debug("Starting sub-%s in %s", subject, settings.work_dir)
+    workflow.run(plugin="Linear")

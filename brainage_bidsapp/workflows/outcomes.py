@@ -1,0 +1,115 @@
+"""From predictions and failures to a scan's results table."""
+
+import errno
+import json
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+from brainage_bidsapp.core.errors import BrainAgeError
+from brainage_bidsapp.core.status import Status
+from brainage_bidsapp.dataset.names import sidecar_path
+from brainage_bidsapp.dataset.results import COLUMNS, RESULTS_ENDING, Result, write_results
+from brainage_bidsapp.models.record import Prediction
+from brainage_bidsapp.workflows import derivatives
+from brainage_bidsapp.workflows.methods import methods_text
+from brainage_bidsapp.workflows.plan import Task, Work, provenance, stored_results
+from brainage_bidsapp.workflows.settings import ParticipantSettings
+
+_EDGE_YEARS = 2
+_POSSIBLE_YEARS = (0, 120)
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
+_Value = TypeVar("_Value")
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class NoAge:
+    reason: str
+    status: Status = Status.FAILED
+    final: bool = True  # the same inputs would end the same way, so a rerun need not try
+
+
+def attempt(step: Callable[[], _Value]) -> _Value | NoAge:
+    """A failure of one scan becomes a value. A full disk is raised, as it concerns them all."""
+    try:
+        return step()
+    except BrainAgeError as error:
+        return NoAge(_sentence(str(error)))
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in _NO_ROOM:
+            raise
+        _log.debug("Unexpected error", exc_info=True)
+        cause = "Out of memory" if isinstance(error, MemoryError) else f"Unexpected {error!r:.200}"
+        return NoAge(f"{cause}; see the log.", final=False)
+
+
+def _sentence(message: str) -> str:
+    """With a capital, unless it starts with a file's name, and a full stop."""
+    first, space, rest = message.rstrip(".").partition(" ")
+    return f"{first.capitalize() if first.isalpha() and first.islower() else first}{space}{rest}."
+
+
+def store(
+    work: Work, outcomes: Mapping[str, Prediction | NoAge], settings: ParticipantSettings
+) -> None:
+    """Add rows, by model, to those stored for the same scan. The table is written last."""
+    name = work.target.name
+    table = name.path(settings.output_dir, RESULTS_ENDING)
+    rows = {
+        row.model: row
+        for row in stored_results(name, settings.output_dir)
+        if row.source_sha256 == work.source_sha256
+    }
+    try:
+        records = dict(json.loads(sidecar_path(table).read_bytes())["Models"])
+    except (FileNotFoundError, ValueError, KeyError):
+        records = {}
+    for task in work.tasks:
+        model = task.chosen.model
+        if model.name in outcomes:
+            rows[model.name] = _row(task, outcomes[model.name], work.source_sha256)
+            records[model.name] = provenance(task.chosen, settings) | {
+                "Methods": methods_text(model),
+                "Citation": model.citation,
+                "TrainingAgesYears": model.training_ages_years,
+            }
+    models = {model: records[model] for model in sorted(rows) if model in records}
+    derivatives.write_sidecar(table, work, settings, COLUMNS | {"Models": models})
+    write_results(table, rows.values())
+
+
+def _row(task: Task, outcome: Prediction | NoAge, source_sha256: str) -> Result:
+    model, unverified = task.chosen.model, task.chosen.unverified
+    marks = [f"Run with unverified weights ({', '.join(unverified)})."] if unverified else []
+    if (
+        isinstance(outcome, Prediction)
+        and not _POSSIBLE_YEARS[0] < outcome.age_years < _POSSIBLE_YEARS[1]
+    ):
+        outcome = NoAge("The model's output is not a possible age.")
+    if isinstance(outcome, NoAge):
+        return Result(
+            model=model.name,
+            status=outcome.status,
+            reason=" ".join([outcome.reason, *marks]),
+            source_sha256=source_sha256,
+            fingerprint=task.fingerprint if outcome.final else "",
+        )
+    warnings = [*marks, *outcome.warnings]
+    youngest, oldest = model.training_ages_years
+    if not youngest + _EDGE_YEARS <= outcome.age_years <= oldest - _EDGE_YEARS:
+        warnings.append(
+            f"This is at or past the edge of the model's ages ({youngest:g} to {oldest:g})."
+        )
+    return Result(
+        model=model.name,
+        predicted_age=outcome.age_years,
+        status=Status.WARNING if warnings else Status.OK,
+        reason=" ".join(warnings),
+        interval_low=float(outcome.interval_years[0]),
+        interval_high=float(outcome.interval_years[1]),
+        ensemble_sd=outcome.ensemble_sd_years,
+        source_sha256=source_sha256,
+        fingerprint=task.fingerprint,
+    )

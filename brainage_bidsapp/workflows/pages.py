@@ -1,0 +1,58 @@
+"""A participant's report, from what is stored for them."""
+
+import json
+from pathlib import Path
+
+from brainage_bidsapp.dataset import results
+from brainage_bidsapp.dataset.description import is_simulated
+from brainage_bidsapp.dataset.names import ScanName, report_path, sidecar_path
+from brainage_bidsapp.dataset.tsv import read_tsv
+from brainage_bidsapp.workflows.derivatives import FIGURES
+from brainage_bidsapp.workflows.plan import stored_results
+
+
+def refresh_page(output_dir: Path, subject: str) -> None:
+    """Write the page unless it is newer than all of the person's tables."""
+    page, tables = (
+        report_path(output_dir, subject),
+        list(results.find_result_tables(output_dir, subject)),
+    )
+    if page.exists() and all(
+        table.stat().st_mtime_ns < page.stat().st_mtime_ns for table in tables
+    ):
+        return
+    from brainage_bidsapp.reports.participant import ScanSection, write_participant_page
+
+    sections = []
+    for table in tables:
+        name = ScanName.of_file(table)
+        models = _json(sidecar_path(table)).get("Models", {})
+        captions = FIGURES | {
+            record["Preparation"]: f"The input of {model}, with the template's outline (blue)."
+            for model, record in models.items()
+        }
+        quality = name.path(output_dir, results.QUALITY_ENDING)
+        sections.append(
+            ScanSection(
+                title=name.stem,
+                results=stored_results(name, output_dir),
+                models=models,
+                quality=_record(quality),
+                quality_columns=_json(sidecar_path(quality)),
+                measures=_record(name.path(output_dir, results.MEASURES_ENDING)),
+                figures=[
+                    (caption, path.read_bytes())
+                    for figure, caption in captions.items()
+                    if (path := name.figure_path(output_dir, figure)).exists()
+                ],
+            )
+        )
+    write_participant_page(page, subject, sections, simulated=is_simulated(output_dir))
+
+
+def _record(path: Path) -> dict[str, str]:
+    return read_tsv(path)[0] if path.exists() else {}
+
+
+def _json(path: Path) -> dict:
+    return json.loads(path.read_bytes()) if path.exists() else {}

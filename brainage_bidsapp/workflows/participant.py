@@ -1,0 +1,232 @@
+"""The participant level: plan each person's work, share it out, and account for every row."""
+
+import logging
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from tqdm import tqdm
+
+from brainage_bidsapp.core.errors import OutputError
+from brainage_bidsapp.core.status import Status, worst
+from brainage_bidsapp.dataset.demographics import Demographics
+from brainage_bidsapp.dataset.scans import find_scans, read_filter_file
+from brainage_bidsapp.models.record import Preparation
+from brainage_bidsapp.models.selection import Chosen, select_models
+from brainage_bidsapp.workflows.outcomes import NoAge, store
+from brainage_bidsapp.workflows.pages import refresh_page
+from brainage_bidsapp.workflows.plan import (
+    Target,
+    Work,
+    find_targets,
+    plan_work,
+    stored_results,
+)
+from brainage_bidsapp.workflows.processes import run_each
+from brainage_bidsapp.workflows.settings import ParticipantSettings
+from brainage_bidsapp.workflows.tabular import settle
+
+_PRELOAD = "brainage_bidsapp.workflows.preload"
+_BASIC_GB, _NETWORK_GB = 2.0, 3.0  # per process
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class Summary:
+    """Scans by their worst status among this run's models."""
+
+    statuses: Counter[Status] = field(default_factory=Counter)
+    reused: int = 0
+
+    @property
+    def failed(self) -> int:
+        return self.statuses[Status.FAILED]
+
+    def __str__(self) -> str:
+        count = self.statuses
+        text = f"{count[Status.OK]} done, {count[Status.WARNING]} warned, {self.failed} failed"
+        text += f", {count[Status.SKIPPED]} skipped" if count[Status.SKIPPED] else ""
+        return text + (f" ({self.reused} already up to date)." if self.reused else ".")
+
+
+@dataclass(frozen=True)
+class _Job:
+    works: tuple[Work, ...]  # of one participant
+    settings: ParticipantSettings  # with a working folder of the job's own
+    threads: int
+    later: tuple[Work, ...]  # each to follow in a process of its own
+
+
+def run_participants(settings: ParticipantSettings) -> Summary:
+    selection = select_models(
+        settings.models,
+        models_dir=settings.runtime.models_dir,
+        has_freesurfer=settings.freesurfer_dir is not None,
+        allow_unverified=settings.unverified_weights,
+    )
+    if settings.runtime.device != "cpu":
+        from brainage_bidsapp.imaging.kernels import check_device
+
+        check_device(settings.runtime.device)
+    found = find_scans(
+        settings.bids_dir,
+        subjects=settings.subjects,
+        sessions=settings.sessions,
+        wanted=read_filter_file(settings.filter_file) if settings.filter_file else {},
+    )
+    for path in found.misnamed:
+        _log.error("%s failed: its name is not BIDS, or disagrees with its folder.", path)
+    with_freesurfer = any(c.model.preparation.needs_freesurfer for c in selection.chosen)
+    targets = find_targets(found.scans, settings, with_freesurfer=with_freesurfer)
+    for note in selection.notes:
+        _log.info(note)
+    summary = _Run(targets, selection.chosen, settings).run()
+    summary.statuses[Status.FAILED] += len(found.misnamed)
+    _log.debug(summary)
+    return summary
+
+
+def share_out(
+    settings: ParticipantSettings, *, participants: int, networks: bool
+) -> tuple[int, int]:
+    """Processes, and threads for each. Processes use CPUs better, so they come first."""
+    resources = settings.resources
+    needed_gb = _NETWORK_GB if networks else _BASIC_GB
+    if resources.memory_gb < needed_gb:
+        _log.warning(
+            "One scan may need %g GB, and this job has %.1f.", needed_gb, resources.memory_gb
+        )
+    threads = min(resources.threads_per_process or 1, resources.cpus)
+    processes = max(
+        min(resources.cpus // threads, int(resources.memory_gb // needed_gb), participants), 1
+    )
+    return processes, threads if resources.threads_per_process else resources.cpus // processes
+
+
+class _Run:
+    def __init__(
+        self,
+        targets: dict[str, list[Target]],
+        chosen: Sequence[Chosen],
+        settings: ParticipantSettings,
+    ):
+        self.targets, self.chosen, self.settings = targets, chosen, settings
+        self.demographics = Demographics(settings.bids_dir)
+        self.summary = Summary()
+        self.pending: dict[str, int] = {}  # scans that the bar still expects, by subject
+        self.folders: set[Path] = set()
+        tabular = (Preparation.MEASURES, Preparation.FREESURFER_STATS)
+        networks = any(entry.model.preparation not in tabular for entry in chosen)
+        self.processes, self.threads = share_out(
+            settings, participants=len(targets), networks=networks
+        )
+
+    def run(self) -> Summary:
+        total = sum(map(len, self.targets.values()))
+        names = ", ".join(entry.model.name for entry in self.chosen)
+        _log.info("Running %s on %d scans, %d at a time.", names, total, self.processes)
+        self.progress = tqdm(total=total, unit="scan", smoothing=0.05)
+        try:
+            with self.progress:
+                run_each(
+                    _run_job,
+                    self._jobs(),
+                    processes=self.processes,
+                    preload=[_PRELOAD],
+                    finished=self._finished,
+                )
+        finally:
+            for folder in self.folders:
+                shutil.rmtree(folder, ignore_errors=True)
+        return self.summary
+
+    def _jobs(self) -> Iterator[_Job]:
+        """Plans lazily, so that the first scan starts before the last has been hashed."""
+        for subject, targets in self.targets.items():
+            works = [plan_work(t, self.chosen, self.settings, self.demographics) for t in targets]
+            reused = sum(not work.tasks for work in works)
+            self.summary.reused += reused
+            self.progress.total -= reused  # they would spoil the estimate of the time left
+            remaining = tuple(
+                left
+                for work in works
+                if (left := settle(work, self.settings, self.demographics)).tasks
+            )
+            self.pending[subject] = len(works) - reused
+            if remaining:
+                yield self._job(remaining)
+            else:
+                self._close(subject)
+
+    def _job(self, works: tuple[Work, ...], later: tuple[Work, ...] = ()) -> _Job:
+        """Its folder is new, so that jobs on other machines can share the working folder."""
+        subject, parent = works[0].target.name.subject, self.settings.work_dir
+        try:
+            if parent:
+                parent.mkdir(parents=True, exist_ok=True)
+            folder = Path(tempfile.mkdtemp(prefix=f"brainage_sub-{subject}_", dir=parent))
+        except OSError as error:
+            raise OutputError(f"Cannot create a working folder: {error}.") from error
+        if parent is None:
+            self.folders.add(folder)
+        return _Job(works, replace(self.settings, work_dir=folder), self.threads, later)
+
+    def _finished(self, job: _Job, death: str | None) -> _Job | None:
+        if job.settings.work_dir in self.folders:
+            self.folders.remove(job.settings.work_dir)
+            shutil.rmtree(job.settings.work_dir, ignore_errors=True)
+        if queue := (*(self._after_death(job, death) if death else ()), *job.later):
+            return self._job(queue[:1], later=queue[1:])
+        self._close(job.works[0].target.name.subject)
+        return None
+
+    def _after_death(self, job: _Job, death: str) -> list[Work]:
+        """A job of several rows is tried again row by row, to fail only the one at fault."""
+        missing = [
+            replace(work, tasks=(task,))
+            for work in job.works
+            for stored in [stored_results(work.target.name, self.settings.output_dir)]
+            for task in work.tasks
+            if task.fingerprint not in {row.fingerprint for row in stored}
+        ]
+        if sum(len(work.tasks) for work in job.works) > 1:
+            _log.warning(
+                "The process for sub-%s %s; trying its scans one by one.",
+                job.works[0].target.name.subject,
+                death,
+            )
+            return missing
+        for work in missing:
+            failure = NoAge(f"The process {death}.", final=False)
+            store(work, {work.tasks[0].chosen.model.name: failure}, self.settings)
+        return []
+
+    def _close(self, subject: str) -> None:
+        refresh_page(self.settings.output_dir, subject)
+        self.progress.update(self.pending.pop(subject))
+        names = {entry.model.name for entry in self.chosen}
+        for target in self.targets[subject]:
+            rows = [
+                row
+                for row in stored_results(target.name, self.settings.output_dir)
+                if row.model in names
+            ]
+            complete = len(rows) == len(names)
+            self.summary.statuses[
+                worst(row.status for row in rows) if complete else Status.FAILED
+            ] += 1
+            for row in rows:
+                if row.status in (Status.WARNING, Status.FAILED):
+                    level = logging.ERROR if row.status is Status.FAILED else logging.DEBUG
+                    _log.log(
+                        level, "%s, %s %s: %s", target.name.stem, row.model, row.status, row.reason
+                    )
+
+
+def _run_job(job: _Job) -> None:
+    from brainage_bidsapp.workflows.graph import run_participant
+
+    run_participant(job.works, job.settings, job.threads)

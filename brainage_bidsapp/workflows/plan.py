@@ -1,0 +1,166 @@
+"""What there is to do: which models apply to which scans, and which results are still good."""
+
+import hashlib
+import json
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from brainage_bidsapp.core.errors import BadInputError, BrainAgeError, NothingSelectedError
+from brainage_bidsapp.core.store import checksum_of
+from brainage_bidsapp.dataset import freesurfer
+from brainage_bidsapp.dataset.demographics import Demographics
+from brainage_bidsapp.dataset.names import ScanName
+from brainage_bidsapp.dataset.results import RESULTS_ENDING, Result, read_results
+from brainage_bidsapp.dataset.scans import SourceScan, require_labels
+from brainage_bidsapp.models.record import Preparation
+from brainage_bidsapp.models.selection import Chosen
+from brainage_bidsapp.workflows.settings import ParticipantSettings
+
+# Raise it whenever a change to the image steps would give the same scan other numbers or verdicts.
+PIPELINE_VERSION = 1
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """What one results table is about: a scan, a FreeSurfer reconstruction, or both."""
+
+    name: ScanName
+    scan: SourceScan | None = None
+    visit: freesurfer.Visit | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """One row to compute."""
+
+    chosen: Chosen
+    fingerprint: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Work:
+    target: Target
+    source_sha256: str
+    tasks: tuple[Task, ...]
+
+
+def find_targets(
+    scans: Sequence[SourceScan], settings: ParticipantSettings, *, with_freesurfer: bool
+) -> dict[str, list[Target]]:
+    """By subject. A reconstruction goes with its visit's first scan, so that it counts once."""
+    targets: defaultdict[str, list[Target]] = defaultdict(list)
+    visits = _selected_visits(scans, settings) if with_freesurfer else {}
+    for scan in scans:
+        visit = visits.pop((scan.name.subject, scan.name.session), None)
+        targets[scan.name.subject].append(Target(name=scan.name, scan=scan, visit=visit))
+    for (subject, session), visit in visits.items():
+        if visit or subject not in targets:
+            targets[subject].append(Target(name=ScanName.of_visit(subject, session), visit=visit))
+    require_labels(settings.bids_dir, settings.subjects, targets)
+    sessions = {target.name.session for own in targets.values() for target in own}
+    if None not in sessions and (unmatched := [s for s in settings.sessions if s not in sessions]):
+        _log.warning("No scan was selected for ses-%s.", ", ses-".join(unmatched))
+    if not targets:
+        raise NothingSelectedError(
+            f"No T1w scan was selected in {settings.bids_dir}. Scans are looked for at "
+            "sub-*/[ses-*/]anat/sub-*_T1w.nii[.gz], and must pass any labels and filters."
+        )
+    return dict(sorted(targets.items()))
+
+
+def _selected_visits(
+    scans: Sequence[SourceScan], settings: ParticipantSettings
+) -> dict[tuple[str, str | None], freesurfer.Visit | None]:
+    """The data set's people, with None for one who has no reconstruction."""
+    assert settings.freesurfer_dir
+    demographics = Demographics(settings.bids_dir)
+    people = demographics.subjects | {scan.name.subject for scan in scans}
+    people |= {folder.name[4:] for folder in settings.bids_dir.glob("sub-*/")}
+    found = freesurfer.find_visits(settings.freesurfer_dir)
+    if strangers := sorted({subject for subject, _ in found} - people):
+        _log.warning(
+            "Leaving out FreeSurfer subjects that the data set lacks: %s", " ".join(strangers)
+        )
+    # An identifier from a table becomes a folder's name, so it must be a plain label.
+    people = {p for p in people if p.replace("+", "").isalnum()} & set(settings.subjects or people)
+    visits: dict[tuple[str, str | None], freesurfer.Visit | None] = {}
+    for (subject, session), visit in found.items():
+        if subject not in people:
+            continue
+        if session is None and len(own := demographics.sessions(subject)) == 1:
+            (only,) = own
+            session = None if (subject, only) in found else only
+        if not (settings.sessions and session and session not in settings.sessions):
+            visits[subject, session] = visit
+    return visits | dict.fromkeys((p, None) for p in sorted(people - {s for s, _ in visits}))
+
+
+def plan_work(
+    target: Target,
+    chosen: Sequence[Chosen],
+    settings: ParticipantSettings,
+    demographics: Demographics,
+) -> Work:
+    """The rows whose stored fingerprint is not that of today's inputs."""
+    source_sha256 = "+".join(map(_digest, target.scan.paths)) if target.scan else ""
+    stored = {
+        row.model: row.fingerprint for row in stored_results(target.name, settings.output_dir)
+    }
+    tasks = []
+    for entry in chosen:
+        own = _freesurfer_facts(target, entry, demographics)
+        facts = [source_sha256, own, provenance(entry, settings)]
+        fingerprint = hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:24]
+        if stored.get(entry.model.name) != fingerprint:
+            tasks.append(Task(chosen=entry, fingerprint=fingerprint))
+    return Work(target=target, source_sha256=source_sha256, tasks=tuple(tasks))
+
+
+def provenance(chosen: Chosen, settings: ParticipantSettings) -> dict[str, object]:
+    """All that a model's ages depend on, besides the person's own files."""
+    model, runtime = chosen.model, settings.runtime
+    options: dict[str, object] = {}
+    if model.preparation is not Preparation.FREESURFER_STATS:
+        options |= {"PipelineVersion": PIPELINE_VERSION, "SkullStrip": settings.skull_strip}
+        if model.preparation is not Preparation.MEASURES:
+            options |= {"Device": runtime.device, "Precision": runtime.precision}
+    return {
+        "Preparation": model.preparation.value,
+        "MethodVersion": model.method_version,
+        "Checksums": chosen.checksums,
+        "UnverifiedWeights": list(chosen.unverified),
+        "Settings": options,
+    }
+
+
+def stored_results(name: ScanName, output_dir: Path) -> list[Result]:
+    """Nothing where the table is absent or damaged, so that it is computed again."""
+    try:
+        return read_results(name.path(output_dir, RESULTS_ENDING))
+    except (FileNotFoundError, BadInputError):
+        return []
+
+
+def _freesurfer_facts(target: Target, chosen: Chosen, demographics: Demographics) -> list[str]:
+    preparation = chosen.model.preparation
+    if not (target.visit and preparation.needs_freesurfer):
+        return []
+    if preparation is Preparation.FREESURFER_RIGID:
+        return [_digest(freesurfer.brainmask_path(folder)) for folder in target.visit.folders]
+    try:
+        sex = str(demographics.sex(target.name))
+    except BrainAgeError as error:
+        sex = str(error)  # it will be this row's reason
+    files = [path for folder in target.visit.folders for path in freesurfer.stats_files(folder)]
+    return [sex, *map(_digest, files)]
+
+
+def _digest(path: Path) -> str:
+    try:
+        return checksum_of(path).removeprefix("sha256:")
+    except OSError:
+        return "unreadable"  # the step that needs the file will say why

@@ -1,0 +1,32 @@
+"""What the participant level was asked to do."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from brainage_bidsapp.models.record import Runtime
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resources:
+    cpus: int
+    memory_gb: float
+    threads_per_process: int | None = None  # None: share out the CPUs that processes leave idle
+
+
+@dataclass(frozen=True, kw_only=True)
+class ParticipantSettings:
+    """Paths are absolute, because Nipype changes the working folder."""
+
+    bids_dir: Path
+    output_dir: Path
+    runtime: Runtime
+    resources: Resources
+    subjects: tuple[str, ...] = ()
+    sessions: tuple[str, ...] = ()
+    filter_file: Path | None = None
+    models: tuple[str, ...] = ()
+    unverified_weights: bool = False
+    freesurfer_dir: Path | None = None
+    skull_strip: str = "auto"
+    work_dir: Path | None = None  # None: a temporary one per participant
+    log_file: Path | None = None
