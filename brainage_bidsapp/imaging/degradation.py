@@ -12,7 +12,7 @@ from brainage_bidsapp.imaging.tissues import flatten_white_matter, strip, tissue
 def degrade(
     head: np.ndarray, inside: np.ndarray, template: Template, random: Generator
 ) -> np.ndarray:
-    """A stripped copy with random contrast, sharpness, bias, noise and outline."""
+    """A stripped copy with random contrast, sharpness, bias, noise, outline and alignment."""
     mixture = _vary_tissues(_mixture(head, inside, template), template, random)
     grey = random.uniform(0.52, 0.9)
     fluid = grey * random.uniform(0.12, 0.55)
@@ -21,7 +21,7 @@ def degrade(
     bias = smooth_noise(head.shape, knots=int(random.integers(3, 7)), random=random)
     image *= np.exp(random.uniform(0, 0.04) * bias)
     image += (1 - grey) * random.uniform(0, 0.15) * random.standard_normal(head.shape, np.float32)
-    return (np.maximum(image, 0) * _another_mask(inside, mixture, random)).astype(np.float32)
+    return _misplace(np.maximum(image, 0) * _another_mask(inside, mixture, random), random)
 
 
 def _brightness(fluid: float, grey: float) -> list[float]:
@@ -64,3 +64,12 @@ def _another_mask(inside: np.ndarray, mixture: np.ndarray, random: Generator) ->
         near_surface = ndimage.gaussian_filter(inside, 2.5) < random.uniform(0.8, 0.99)
         depth -= np.clip(1.6 - mixture, 0, 1) * near_surface
     return np.clip(0.5 + 4 * depth, 0, 1) * (ndimage.maximum_filter(inside, 5) > 0.5)
+
+
+def _misplace(brain: np.ndarray, random: Generator) -> np.ndarray:
+    """Contrast and outline move the affine fit a little, and its overall scale most."""
+    matrix = np.eye(3) * random.normal(1, 0.015) + random.normal(0, 0.007, (3, 3))
+    centre = (np.array(brain.shape) - 1) / 2
+    offset = centre - matrix @ centre + random.normal(0, 0.3, 3)
+    moved = ndimage.affine_transform(brain, matrix, offset, output=np.float32, order=2)
+    return np.where(moved > 0.01, moved, 0)  # the spline rings in the background

@@ -79,8 +79,8 @@ def tissue_levels(flat: np.ndarray, template: Template) -> Levels:
     fluid = np.percentile(flat[template.deep & (flat > 0)], 1)
     # Between its neighbours in brightness a grey voxel is mixed; pure ones lie on level ground.
     slope = np.square(np.gradient(flat)).sum(axis=0)
-    candidates = (template.grey > 0.8) & (flat > fluid)
-    level = slope[candidates] < np.percentile(slope[candidates], 40)
+    candidates = (template.grey > 0.8) & (flat >= fluid)
+    level = slope[candidates] <= np.percentile(slope[candidates], 40)
     return Levels(fluid=float(fluid), grey=float(np.median(flat[candidates][level])))
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from brainage_bidsapp import __version__
 from brainage_bidsapp.core.atomic import write_json
-from brainage_bidsapp.dataset.names import ScanName, sidecar_path
+from brainage_bidsapp.dataset.names import ScanName, report_path, sidecar_path
 from brainage_bidsapp.dataset.results import MEASURES_ENDING, QUALITY_ENDING, RESULTS_ENDING
 from brainage_bidsapp.models.record import Preparation
 from brainage_bidsapp.workflows.plan import PIPELINE_VERSION, Work
@@ -55,6 +55,7 @@ def remove_all(name: ScanName, output_dir: Path) -> None:
     for path in (name.path(output_dir, ending) for ending in endings):
         path.unlink(missing_ok=True)
         sidecar_path(path).unlink(missing_ok=True)
+    report_path(output_dir, name.subject).unlink(missing_ok=True)
     for figure in [*FIGURES, *Preparation]:
         name.figure_path(output_dir, figure).unlink(missing_ok=True)
 

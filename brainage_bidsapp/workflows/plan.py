@@ -21,6 +21,7 @@ from brainage_bidsapp.workflows.settings import ParticipantSettings
 
 # Raise it whenever a change to the image steps would give the same scan other numbers or verdicts.
 PIPELINE_VERSION = 1
+_UNREADABLE = "unreadable"
 _log = logging.getLogger(__name__)
 
 
@@ -58,8 +59,10 @@ def find_targets(
         visit = visits.pop((scan.name.subject, scan.name.session), None)
         targets[scan.name.subject].append(Target(name=scan.name, scan=scan, visit=visit))
     for (subject, session), visit in visits.items():
-        if visit or subject not in targets:
-            targets[subject].append(Target(name=ScanName.of_visit(subject, session), visit=visit))
+        name = ScanName.of_visit(subject, session)
+        filtered_out = any(name.folder(settings.bids_dir).glob("*_T1w.nii*"))
+        if not filtered_out and (visit or not (subject in targets or settings.sessions)):
+            targets[subject].append(Target(name=name, visit=visit))
     require_labels(settings.bids_dir, settings.subjects, targets)
     sessions = {target.name.session for own in targets.values() for target in own}
     if None not in sessions and (unmatched := [s for s in settings.sessions if s not in sessions]):
@@ -106,18 +109,25 @@ def plan_work(
     demographics: Demographics,
 ) -> Work:
     """The rows whose stored fingerprint is not that of today's inputs."""
-    source_sha256 = "+".join(map(_digest, target.scan.paths)) if target.scan else ""
-    stored = {
-        row.model: row.fingerprint for row in stored_results(target.name, settings.output_dir)
-    }
+    stored = {row.model: row for row in stored_results(target.name, settings.output_dir)}
+    now = "+".join(map(_digest, target.scan.paths)) if target.scan else ""
+    source_sha256 = now
+    if now == _UNREADABLE and stored:
+        # DataLad users drop a scan's content once it is done, which must not cost its results.
+        source_sha256 = next(iter(stored.values())).source_sha256
+        if source_sha256 != now:
+            _log.warning("%s cannot be read now; keeping its earlier results.", target.name.stem)
     tasks = []
     for entry in chosen:
-        own = _freesurfer_facts(target, entry, demographics)
-        facts = [source_sha256, own, provenance(entry, settings)]
-        fingerprint = hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:24]
-        if stored.get(entry.model.name) != fingerprint:
+        facts = [_freesurfer_facts(target, entry, demographics), provenance(entry, settings)]
+        fingerprint, row = _fingerprint(now, facts), stored.get(entry.model.name)
+        if not (row and row.fingerprint in (fingerprint, _fingerprint(source_sha256, facts))):
             tasks.append(Task(chosen=entry, fingerprint=fingerprint))
     return Work(target=target, source_sha256=source_sha256, tasks=tuple(tasks))
+
+
+def _fingerprint(*facts: object) -> str:
+    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:24]
 
 
 def provenance(chosen: Chosen, settings: ParticipantSettings) -> dict[str, object]:
@@ -163,4 +173,4 @@ def _digest(path: Path) -> str:
     try:
         return checksum_of(path).removeprefix("sha256:")
     except OSError:
-        return "unreadable"  # the step that needs the file will say why
+        return _UNREADABLE  # the step that needs the file will say why

@@ -16,7 +16,7 @@ from brainage_bidsapp.workflows.participant import share_out
 from brainage_bidsapp.workflows.processes import run_each
 from brainage_bidsapp.workflows.settings import ParticipantSettings, Resources
 from tests.commands import command_line, run
-from tests.scans import add_scan, image_of, new_dataset, rows
+from tests.scans import add_scan, image_of, new_dataset, rows, snapshot
 
 QUICK = ("--skull-strip-t1w", "skip", "--nprocs", "1")
 
@@ -88,6 +88,17 @@ def test_a_changed_setting_or_scan_is_computed_again_and_nothing_stale_stays(bra
     assert left == ["sub-1_brainage.json", "sub-1_brainage.tsv"]
     assert "<img" not in (out / "sub-1.html").read_text()
     assert ScanName("sub-1").path(out, "brainage.tsv").read_text().count("failed") == 1
+
+
+def test_dropping_a_finished_scans_content_keeps_its_result(brain, tmp_path):
+    bids, out = new_dataset(tmp_path / "bids"), tmp_path / "out"
+    scan = add_scan(bids, "sub-1", brain)
+    run("brainage-bidsapp", bids, out, "participant", *QUICK)
+    before = snapshot(out / "sub-1")
+    scan.unlink()
+    scan.symlink_to("dropped")
+    assert "keeping its earlier" in run("brainage-bidsapp", bids, out, "participant", *QUICK).stderr
+    assert snapshot(out / "sub-1") == before
 
 
 def act(job):
