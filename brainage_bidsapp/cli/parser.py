@@ -59,8 +59,7 @@ def read_labels(entries: list[str], prefix: str) -> list[str]:
     for entry in entries:
         # A bare label stays a label, even beside a file of that name.
         if not _LABEL.fullmatch(entry.removeprefix(f"{prefix}-")) and Path(entry).is_file():
-            listed = Path(entry).read_text(encoding="utf-8-sig", errors="replace").split()
-            words += [word for word in listed if word not in ("participant_id", "session_id")]
+            words += _listed(Path(entry))
         else:
             words.append(entry)
     labels = [
@@ -77,3 +76,14 @@ def read_labels(entries: list[str], prefix: str) -> list[str]:
     if entries and not labels:  # no labels would mean everyone
         raise NothingSelectedError(f"There is no label in {' '.join(map(repr, entries))}.")
     return list(dict.fromkeys(labels))
+
+
+def _listed(path: Path) -> list[str]:
+    """The column under a header such as participant_id, or else every word in the file."""
+    text = path.read_text(encoding="utf-8-sig", errors="replace").replace('"', "")
+    rows = [re.split(r"[\t,;]", line) for line in text.splitlines()]
+    for top, row in enumerate(rows):
+        for column, cell in enumerate(row):
+            if re.fullmatch(r"(participant|session)[ _-]?id", cell.strip(), re.IGNORECASE):
+                return [below[column].strip() for below in rows[top + 1 :] if len(below) > column]
+    return text.split()

@@ -40,7 +40,9 @@ def test_memory_units(words):
 
 
 def test_the_prefix_goes_exactly_once(tmp_path):
-    (tmp_path / "list.txt").write_text("participant_id\r\nsub-07\r\n\r\n08\r\n", "utf-8-sig")
+    (tmp_path / "list.txt").write_text(
+        "Study\r\nage;Participant ID\r\n5;sub-07\r\n\r\n6;08", "utf-8-sig"
+    )
     entries = ["s060", "sub-01", "01", "sub-sub", "02,03", str(tmp_path / "list.txt")]
     assert read_labels(entries, "sub") == ["s060", "01", "sub", "02", "03", "07", "08"]
 
