@@ -11,10 +11,10 @@ import numpy as np
 import torch
 
 from brainage_bidsapp.core.errors import UnusableScanError
-from brainage_bidsapp.imaging.volume import Volume
+from brainage_bidsapp.imaging.volume import Volume, blank_blocks
 
-# In a whole head the brain is under half of the non-zero voxels; after stripping, most of them.
-_STRIPPED_SHARE = 0.65
+# In a whole head the brain is under half of the non-zero voxels; after stripping, nearly all.
+_STRIPPED_SHARE = 0.8
 _MIN_BRAIN_ML = 100
 
 
@@ -46,9 +46,11 @@ def _deepbet_mask(data: np.ndarray) -> np.ndarray:
     try:
         # Each network runs once, so TorchScript's profiling pass would be wasted.
         with _one_thread(), torch.jit.optimized_execution(False):
-            return extractor.postprocess(extractor.run_model(data) > 0.5)
+            mask = extractor.postprocess(extractor.run_model(data) > 0.5)
     except (AssertionError, ValueError):  # deepbet's ways of finding nothing
         return np.zeros(data.shape, bool)
+    # deepbet completes a brain that has been blanked out, which would hide the loss.
+    return fill_voids.fill(mask & ~blank_blocks(data))
 
 
 @contextmanager

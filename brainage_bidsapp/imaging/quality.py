@@ -12,7 +12,7 @@ from brainage_bidsapp.imaging.coverage import share_cut_off, template_coverage
 from brainage_bidsapp.imaging.registration import turn_degrees
 from brainage_bidsapp.imaging.template import Template
 from brainage_bidsapp.imaging.tissues import strip
-from brainage_bidsapp.imaging.volume import Volume
+from brainage_bidsapp.imaging.volume import Volume, blank_blocks
 
 _AIR_DISTANCE_MM = 28  # from the brain, past skull and scalp
 
@@ -95,10 +95,9 @@ def contrast_to_noise(white: np.ndarray, grey: np.ndarray, air: np.ndarray) -> f
 def entropy_focus_criterion(data: np.ndarray) -> float:
     """0 with all energy in one voxel and 1 with it spread evenly.
 
-    As in MRIQC, blocks of exact zeros, which defacing and resampling leave, do not count.
+    As in MRIQC, blocks of exact zeros do not count.
     """
-    blank = ndimage.maximum_filter(ndimage.minimum_filter(data == 0, 3), 3)
-    count = data.size - int(blank.sum())
+    count = data.size - int(blank_blocks(data).sum())
     values = data[data > 0].astype(np.float64)
     if count < 2 or not values.size:
         return math.nan

@@ -125,3 +125,8 @@ def blur_to(volume: Volume, voxel_mm: float) -> Volume:
         weights = special.ive(np.arange(-4, 5), variance)
         data = ndimage.correlate1d(data, weights / weights.sum(), axis=axis)
     return volume.like(data)
+
+
+def blank_blocks(data: np.ndarray) -> np.ndarray:
+    """Blocks of exact zeros, which defacing and resampling leave. Stray dark voxels are not."""
+    return ndimage.maximum_filter(ndimage.minimum_filter(data == 0, 3), 3)
