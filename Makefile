@@ -28,5 +28,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/installed-dev: setup.cfg constraints.txt | $(BIN)/python
-	$(INSTALL) '.[dev,tensorflow]'
+	$(INSTALL) '.[dev,monai,tensorflow]'
 	touch $@ .venv/installed
