@@ -21,6 +21,13 @@ def count(text: str) -> int:
     return int(text)
 
 
+def _share(text: str) -> tuple[int, int]:
+    parts = re.fullmatch(r"(\d+)/(\d+)", text)
+    if not parts or not 1 <= int(parts[1]) <= int(parts[2]):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a share such as 3/100, counted from 1")
+    return int(parts[1]), int(parts[2])
+
+
 def _gigabytes(text: str, default_unit: str = "") -> float:
     parts = re.fullmatch(r"(\d+\.?\d*) ?(?:([MGT])I?B?)?", text.upper())
     if not parts or not (parts[2] or default_unit) or not 0 < float(parts[1]) < math.inf:
@@ -112,6 +119,13 @@ def add_options(parser: argparse.ArgumentParser) -> None:
             help=text,
         )
     resources.add_argument(
+        "--share",
+        type=_share,
+        default="1/1",
+        metavar="I/N",
+        help="as task I of N in a job array, take every Nth selected participant",
+    )
+    resources.add_argument(
         "-w",
         "--work-dir",
         type=Path,
@@ -151,6 +165,7 @@ def run(arguments: argparse.Namespace) -> int:
             output_dir=arguments.output_dir,
             subjects=tuple(arguments.participant_label),
             sessions=tuple(arguments.session_label),
+            share=arguments.share,
             filter_file=arguments.bids_filter_file,
             models=tuple(arguments.models),
             unverified_weights=arguments.unverified_weights,

@@ -20,6 +20,9 @@ _IGNORED = (
     "*_brainage.*",
     "*_quality.*",
     "*_morph.*",
+    "*_relevance.*",
+    "*_contributions.*",
+    "*_volumes.*",
     "*_xfm.*",
 )
 

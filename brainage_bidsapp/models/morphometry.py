@@ -1,5 +1,6 @@
 """The built-in model: ridge regression on regional tissue measures."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -79,4 +80,5 @@ MODEL = Model(
     method_version=1,
     predict=_predict,
     packaged_files=(WEIGHTS,),
+    linear_weights=functools.partial(Weights.load, WEIGHTS),
 )

@@ -5,8 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from brainage_bidsapp.core.store import RemoteFile
+
+if TYPE_CHECKING:
+    from brainage_bidsapp.models.morphometry import Weights
 
 
 class Preparation(StrEnum):
@@ -47,6 +51,7 @@ class Prediction:
     interval_years: tuple[float, float] = (math.nan, math.nan)  # 90%
     ensemble_sd_years: float = math.nan
     warnings: tuple[str, ...] = ()
+    members_years: tuple[float, ...] = ()  # an ensemble's ages, in the order of its files
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,5 +70,7 @@ class Model:
     packaged_files: tuple[Path, ...] = ()  # weights that ship with us, or lie in a user's folder
     remote_files: tuple[RemoteFile, ...] = ()  # weights that are fetched
     only_when_named: bool = False
+    # For a model that is linear in the columns of its prepared table; --explain reads them.
+    linear_weights: Callable[[], "Weights"] | None = None
     # (predicted age, true age) -> the authors' corrected age. Only the group level applies it.
     authors_correction: Callable[[float, float], float] | None = None

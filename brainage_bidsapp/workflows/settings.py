@@ -23,6 +23,7 @@ class ParticipantSettings:
     resources: Resources
     subjects: tuple[str, ...] = ()
     sessions: tuple[str, ...] = ()
+    share: tuple[int, int] = (1, 1)  # this job's number, from 1, and how many share the work
     filter_file: Path | None = None
     models: tuple[str, ...] = ()
     unverified_weights: bool = False
