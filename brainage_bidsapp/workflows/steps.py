@@ -96,7 +96,7 @@ def correct(context: Context, conformed: Conformed, masked: Masked) -> Path:
     return keep(correct_bias(read_volume(conformed.image), read_volume(masked.mask)), "corrected")
 
 
-def register(context: Context, corrected: Path, masked: Masked) -> Alignment:
+def register(context: Context, corrected: Path, masked: Masked) -> Path:
     template = load_template()
     alignment = align(read_volume(corrected), read_volume(masked.mask), template)
     head = Volume(alignment.head, GRID.affine)
@@ -105,18 +105,25 @@ def register(context: Context, corrected: Path, masked: Masked) -> Alignment:
     write_transform(context.output(derivatives.TRANSFORM), alignment.mapping)
     outlines = [head.like(template.brain), head.like(template.white)]
     mosaics.draw(context.figure("registration"), head, outlines=outlines)
-    return alignment
+    path = Path("alignment.npz").absolute()  # Nipype would compress a copy for every node
+    np.savez(path, **vars(alignment))
+    return path
+
+
+def _read_alignment(path: Path) -> Alignment:
+    with np.load(path) as arrays:
+        return Alignment(**arrays)
 
 
 def check_quality(
-    context: Context, conformed: Conformed, masked: Masked, corrected: Path, alignment: Alignment
+    context: Context, conformed: Conformed, masked: Masked, corrected: Path, alignment: Path
 ) -> Quality:
     """The gate: no model sees a scan that fails here."""
     quality = measure_quality(
         read_volume(corrected),
         read_volume(masked.mask),
         read_volume(conformed.non_finite),
-        alignment,
+        _read_alignment(alignment),
         load_template(),
         already_stripped=masked.already_stripped,
     )
@@ -141,10 +148,10 @@ def check_quality(
     return quality
 
 
-def measure(context: Context, alignment: Alignment, quality: Quality) -> Path:
-    template = load_template()
+def measure(context: Context, alignment: Path, quality: Quality) -> Path:
+    template, aligned = load_template(), _read_alignment(alignment)
     parcels = measures.load_parcels()
-    found = tissues.segment(tissues.strip(alignment.head, alignment.inside), template)
+    found = tissues.segment(tissues.strip(aligned.head, aligned.inside), template)
     shifts = measures.match_template(found, template)
     standard = Volume(found.standard, GRID.affine)
     tissue, white = np.round(tissues.fractions(found.standard), 2)
@@ -158,6 +165,6 @@ def measure(context: Context, alignment: Alignment, quality: Quality) -> Path:
         Zones=measures.ZONES,
         Quantities=measures.QUANTITIES,
     )
-    volumes = measures.volumes_ml(found, shifts, parcels, alignment.mapping)
+    volumes = measures.volumes_ml(found, shifts, parcels, aligned.mapping)
     write_record(path, volumes | measures.zone_means(found, shifts, parcels))
     return path
