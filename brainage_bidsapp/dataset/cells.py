@@ -11,7 +11,7 @@ from brainage_bidsapp.dataset.tables import Cell
 
 MAX_AGE_YEARS = 130
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d{1,2})?")
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _FILE_NAME = re.compile(r"(sub-[^_]+)((?:_[a-z]+-[^_.]+)*)(?:_T1w)?(?:\.nii(?:\.gz)?)?")
 _ANSWERS = dict.fromkeys(("yes", "y", "true", "1", "1.0"), 1.0) | dict.fromkeys(
     ("no", "n", "false", "0", "0.0"), 0.0
@@ -52,7 +52,7 @@ def to_numbers(cells: Sequence[Cell]) -> list[float] | None:
         decimal_marks |= {
             "," if "," in cell.text else "."
             for cell in marked
-            if not _THOUSANDS.fullmatch(cell.text)
+            if not THOUSANDS.fullmatch(cell.text)
         }
         for cell in marked:
             if not any(mark in cell.text for mark in decimal_marks):

@@ -19,6 +19,7 @@ from brainage_bidsapp.dataset.predictions import (
 )
 from brainage_bidsapp.dataset.sources import Exclusion, Notes, Sources
 from brainage_bidsapp.dataset.tables import Table, plain, read_table
+from brainage_bidsapp.dataset.trained_on import find_trained_on
 
 DEFAULT_MODEL = "imported"
 
@@ -38,7 +39,8 @@ class Cohort:
 
     def add_results(self, output_dir: Path) -> None:
         entries, quality = read_own_results(output_dir)
-        self.entries += entries
+        known = find_trained_on(output_dir, entries, self.demographics)
+        self.entries += [e._replace(trained_on=(e.model, e.scan.subject) in known) for e in entries]
         self.quality |= quality
 
     def add_quality(self, table: Table, *, unlabelled: bool) -> None:
@@ -94,7 +96,7 @@ def read_cohorts(sources: Sources, notes: Notes) -> list[Cohort]:
         cohort.entries = [e._replace(model=spellings[e.model.casefold()]) for e in cohort.entries]
     _check_names(cohorts, sources)
     for cohort in cohorts:
-        _settle_sessions(cohort)
+        settle_sessions(cohort)
         _drop_repeats(cohort, notes)
         for table in dict.fromkeys(cohort.tables):
             if (table.find("cnr"), table.find("efc")) != (None, None):
@@ -192,7 +194,7 @@ def _check_names(cohorts: list[Cohort], sources: Sources) -> None:
         raise BadInputError(f"There are over {MAX_MODELS} models. Is the model column right?")
 
 
-def _settle_sessions(cohort: Cohort) -> None:
+def settle_sessions(cohort: Cohort) -> None:
     """Give an imported row without a session its person's only one; with several, refuse."""
     named = defaultdict(set)
     for entry in cohort.entries:

@@ -12,7 +12,7 @@ from brainage_bidsapp.dataset.cells import to_time_years
 from brainage_bidsapp.dataset.cohorts import Cohort, read_cohorts
 from brainage_bidsapp.dataset.exclusions import exact_ages, other_exclusions
 from brainage_bidsapp.dataset.predictions import ScanKey
-from brainage_bidsapp.dataset.sources import Notes, Sources
+from brainage_bidsapp.dataset.sources import Exclusion, Notes, Sources
 from brainage_bidsapp.dataset.variables import (
     CONTROL,
     Columns,
@@ -24,8 +24,14 @@ from brainage_bidsapp.dataset.variables import (
 
 def join_predictions(sources: Sources) -> tuple[pd.DataFrame, Notes]:
     """A row per cohort, scan and model, with the demographics that the options ask for."""
-    notes, relabel = Notes(), Relabeller(sources.relabel)
-    cohorts = read_cohorts(sources, notes)
+    notes = Notes()
+    scans = join_cohorts(read_cohorts(sources, notes), sources, notes)
+    return scans.assign(trained_on=_trained_on(scans, notes)), notes
+
+
+def join_cohorts(cohorts: list[Cohort], sources: Sources, notes: Notes) -> pd.DataFrame:
+    """A row for each of the cohorts' entries."""
+    relabel = Relabeller(sources.relabel)
     in_bids_dir = [c for c in cohorts if c.demographics.bids_dir.samefile(sources.bids_dir)]
     frames = []
     for cohort in cohorts:
@@ -47,7 +53,24 @@ def join_predictions(sources: Sources) -> tuple[pd.DataFrame, Notes]:
     notes.remarks += [f"Relabelled: {', '.join(made)}."] * bool(made)
     notes.cautions += [f"--relabel found nothing for {', '.join(unused)}."] * bool(unused)
     _check_controls(frames, sources)
-    return _concatenate(frames), notes
+    return _concatenate(frames)
+
+
+def _trained_on(scans: pd.DataFrame, notes: Notes) -> pd.Series:
+    """A model knows a person under all of their identifiers."""
+    known = scans.groupby(["model", "cohort", "person"])["trained_on"].transform("any")
+    detail = "the model was trained or tuned on this person"
+    for model, rows in scans[known].groupby("model"):
+        people = len(rows.drop_duplicates(["cohort", "person"]))
+        notes.cautions.append(
+            f"{model} was trained or tuned on {people} of these people, who are left out of its "
+            "analyses."
+        )
+        notes.exclusions += [
+            Exclusion(r.cohort, r.participant_id, r.session_id, model, "training data", detail)
+            for r in rows.itertuples()
+        ]
+    return known
 
 
 def _select(cohort: Cohort, sources: Sources) -> tuple[str, ...]:

@@ -21,6 +21,7 @@ from brainage_bidsapp.dataset.tables import ROLES, Row, Table, plain
 from brainage_bidsapp.dataset.tsv import read_tsv
 
 MAX_MODELS = 30
+IDENTIFYING_ROLES = ("participant_id", "session_id", "source", "cohort")
 Quality = tuple[float, float]  # CNR and EFC
 
 
@@ -48,6 +49,7 @@ class Entry(NamedTuple):
     imported_from: str = ""  # the table, for another tool's age
     row: int = 0
     report: str = ""  # the participant's page, for an age of ours
+    trained_on: bool = False  # whether the model was fitted or tuned to this person
 
     def checked(self, value: object) -> "Entry":
         """Without an age that nobody can have. It is never rescaled: that would be a guess."""
@@ -89,7 +91,7 @@ def read_imported(
             f"columns are: {', '.join(table.header)}. Name it with --columns predicted_age=NAME."
         )
     origin = str(table.path)
-    for cohort, scan, row in _identified(table):
+    for cohort, scan, row in identified(table):
         for position, model in positions.items():
             cell = table.cell(row, position)
             if models is not None and not (model := row[1][models]):
@@ -108,16 +110,15 @@ def read_quality(table: Table) -> Iterator[tuple[str, ScanKey, Quality]]:
     positions = table.find("cnr"), table.find("efc")
     if positions == (None, None):
         raise BadInputError(f"{table.path} has no cnr or efc column: {', '.join(table.header)}.")
-    for cohort, scan, row in _identified(table):
+    for cohort, scan, row in identified(table):
         cells = [table.cell(row, position) for position in positions]
         if any(cells):
             yield cohort, scan, (to_measure(cells[0]), to_measure(cells[1]))
 
 
-def _identified(table: Table) -> Iterator[tuple[str, ScanKey, Row]]:
-    subjects, sessions, sources, cohorts = map(
-        table.find, ("participant_id", "session_id", "source", "cohort")
-    )
+def identified(table: Table) -> Iterator[tuple[str, ScanKey, Row]]:
+    """Each row with its cohort's label and its scan."""
+    subjects, sessions, sources, cohorts = map(table.find, IDENTIFYING_ROLES)
     for row in table.rows:
         identifier = table.cell(row, subjects)
         for position in (subjects, cohorts):

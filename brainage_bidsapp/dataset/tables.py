@@ -1,13 +1,15 @@
 """Tables as people save them: TSV, CSV or xlsx, read as text that remembers where it stood."""
 
 import csv
+import gzip
 import io
 import re
 import unicodedata
 import zipfile
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,10 +20,23 @@ from brainage_bidsapp.core.errors import BadInputError, MissingInputError
 MAX_TABLE_MB = 100
 MAX_UNPACKED_WORKBOOK_MB = 300
 _MAX_TITLE_ROWS = 50
-_MISSING = {"", "n/a", "na", "n.a.", "nan", "null", "#n/a", "<na>", "-", "\u2013", "\u2014", "."}
+MISSING_WORDS = {
+    "",
+    "n/a",
+    "na",
+    "n.a.",
+    "nan",
+    "null",
+    "#n/a",
+    "<na>",
+    "-",
+    "\u2013",
+    "\u2014",
+    ".",
+}
 # The names under which a role is found without --columns, besides its own.
 ROLES = {
-    "participant_id": ("participant", "subject_id", "subject", "sub", "id", "bids_name"),
+    "participant_id": ("participant", "subject_id", "subject", "sub", "id", "bids_name", "eid"),
     "session_id": ("session", "ses"),
     "person": (),
     "age": ("age_at_scan", "age_years", "age_months", "age_weeks", "age_days"),
@@ -82,49 +97,70 @@ class Table:
 
     def cell(self, row: Row, position: int | None) -> Cell | None:
         """None where the column or the value is missing."""
-        if position is None or row[1][position].casefold() in _MISSING:
+        if position is None or row[1][position].casefold() in MISSING_WORDS:
             return None
         return Cell(row[1][position], self.path, self.header[position], row[0])
 
 
 def read_table(path: Path, columns: ColumnNames, key: str = "participant_id") -> Table:
     """Read a table whose header is the row that names the column with the role ``key``."""
+    head, rows = open_table(path, columns, key)
+    tidied = [(number, list(map(tidy, cells))) for number, cells in rows]
+    body = [row for row in tidied if row[1]]
+    return replace(head, rows=body, empty_rows=len(tidied) - len(body))
+
+
+def open_table(
+    path: Path, columns: ColumnNames, key: str = "participant_id", *, max_mb: int | None = None
+) -> tuple[Table, Iterator[Row]]:
+    """A table without rows, and its rows one by one: as wide as the header, or else empty.
+
+    Their cells are not yet tidy, as that would take minutes for a biobank's measures.
+    """
     if not path.is_file():
         hint = " It is a link without content; try `datalad get`." if path.is_symlink() else ""
         raise MissingInputError(f"There is no table at {path}.{hint}")
-    if path.stat().st_size > MAX_TABLE_MB * 1e6:
-        raise BadInputError(f"{path} is over {MAX_TABLE_MB} MB; keep only the columns you need.")
+    max_mb = max_mb or MAX_TABLE_MB
+    _check_size(path, path.stat().st_size, max_mb)
     keys = {plain(name) for name in (*columns.get(key, ()), key, *ROLES.get(key, ()))}
-    read = _workbook_rows if path.suffix.lower() in (".xlsx", ".xlsm") else _text_rows
-    rows = read(path, keys)
+    is_workbook = path.suffix.lower() in (".xlsx", ".xlsm")
+    rows = _workbook_rows(path, keys) if is_workbook else _text_rows(path, keys, max_mb)
     header = next((_trim(cells) for _, cells in rows), [])
     if not keys & set(map(plain, header)):
         raise BadInputError(
             f"{path} has no {key} column. Its columns are: {', '.join(header)[:500] or 'none'}. "
             f"Name the right one with --columns {key}=NAME."
         )
-    body, empty_rows = [], 0
-    for number, raw in rows:
-        cells = _trim(raw)
+    return Table(path, header, [], 0, columns), _body(path, header, rows)
+
+
+def _check_size(path: Path, size_bytes: int, max_mb: int) -> None:
+    if size_bytes > max_mb * 1e6:
+        raise BadInputError(f"{path} is over {max_mb} MB; keep only the columns you need.")
+
+
+def _body(path: Path, header: list[str], rows: Iterator[Row]) -> Iterator[Row]:
+    for number, cells in rows:
+        while cells and not tidy(cells[-1]):
+            cells.pop()
         if len(cells) > len(header):
             raise BadInputError(
                 f"{path}, row {number} has {len(cells)} values for {len(header)} columns. "
                 "Does a column lack its name, or a value hold the separator without quotes?"
             )
-        if not cells:
-            empty_rows += 1
-        elif cells != header:  # tables pasted below one another repeat it
-            body.append((number, cells + [""] * (len(header) - len(cells))))
-    return Table(path, header, body, empty_rows, columns)
+        # Tables pasted below one another repeat the header.
+        if len(cells) < len(header) or not all(map(str.__eq__, map(tidy, cells), header)):
+            yield number, cells and cells + [""] * (len(header) - len(cells))
+
+
+def tidy(cell: str) -> str:
+    if not cell.isascii():
+        cell = unicodedata.normalize("NFKC", re.sub("[\u200b\ufeff]", "", cell))
+    return " ".join(cell.split())
 
 
 def _trim(cells: Iterable[str]) -> list[str]:
-    trimmed = [
-        " ".join(cell.split())
-        if cell.isascii()
-        else " ".join(unicodedata.normalize("NFKC", re.sub("[\u200b\ufeff]", "", cell)).split())
-        for cell in cells
-    ]
+    trimmed = list(map(tidy, cells))
     while trimmed and not trimmed[-1]:
         trimmed.pop()
     return trimmed
@@ -139,15 +175,29 @@ def _best_header(rows: Iterable[list[str]], keys: set[str]) -> tuple[bool, int, 
     return max(candidates, default=(False, 0, 0))
 
 
-def _text_rows(path: Path, keys: set[str]) -> Iterator[Row]:
-    """The rows from the header on, split by the separator under which there is a header."""
-    decoded = charset_normalizer.from_path(
-        path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
+def _lines(path: Path, max_mb: int) -> Iterator[str]:
+    try:
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as stream:
+            unpacked = io.BytesIO()
+            while unpacked.write(stream.read(1 << 20)):
+                _check_size(path, unpacked.tell(), max_mb)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise BadInputError(f"{path} cannot be unpacked ({error}).") from error
+    content = unpacked.getvalue()
+    match = charset_normalizer.from_bytes(
+        content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
     ).best()
-    if decoded is None or "\0" in (text := str(decoded)):
+    if match is None or (b"\0" in content and match.encoding != "utf_16"):
         raise BadInputError(f"{path} is not a table in UTF-8 text. Save it as TSV, CSV or xlsx.")
-    lines = io.StringIO(text, newline=None).readlines()
-    top = [line[:100_000] for line in lines[:_MAX_TITLE_ROWS]]
+    encoding = "utf_8_sig" if match.encoding == "utf_8" else match.encoding
+    return io.TextIOWrapper(io.BytesIO(content), encoding)
+
+
+def _text_rows(path: Path, keys: set[str], max_mb: int) -> Iterator[Row]:
+    """The rows from the header on, split by the separator under which there is a header."""
+    lines = _lines(path, max_mb)
+    first = list(islice(lines, _MAX_TITLE_ROWS))
+    top = [line[:100_000] for line in first]
     headers = {
         separator: _best_header((next(csv.reader([x], delimiter=separator)) for x in top), keys)
         for separator in "\t,;|"
@@ -155,7 +205,9 @@ def _text_rows(path: Path, keys: set[str]) -> Iterator[Row]:
     separator = max(headers, key=headers.__getitem__)
     title_rows = -headers[separator][2]
     # Strict, because an unclosed quote would otherwise swallow the rows after it.
-    reader = csv.reader(lines[title_rows:], delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(
+        chain(first[title_rows:], lines), delimiter=separator, skipinitialspace=True, strict=True
+    )
     number = title_rows + 1
     try:
         for cells in reader:

@@ -1,4 +1,4 @@
-"""A user's own model: a folder with a manifest and a Keras file."""
+"""A user's own model: a folder from the train level, or a manifest and a Keras file."""
 
 import functools
 import json
@@ -11,6 +11,7 @@ from brainage_bidsapp.core.errors import BadInputError, MissingInputError
 from brainage_bidsapp.models import keras_model
 from brainage_bidsapp.models.grid import SHAPE
 from brainage_bidsapp.models.record import Model, Preparation
+from brainage_bidsapp.models.trained import trained_model
 
 MANIFEST = "manifest.json"
 _REQUIRED = {"format_version", "name", "keras_file", "preparation", "axes", "scaling"}
@@ -30,7 +31,12 @@ def read_model_folder(folder: Path) -> Model:
     if not path.is_file():
         raise MissingInputError(f"{folder} is not a model's folder: it has no {MANIFEST}.")
     try:
-        model = _model(json.loads(path.read_bytes()), folder)
+        manifest = json.loads(path.read_bytes())
+        if not isinstance(manifest, dict) or manifest.get("format_version") != 1:
+            raise ValueError('this version reads only manifests with "format_version": 1')
+        if "architecture" in manifest:
+            return trained_model(manifest, path)
+        model = _keras_model(manifest, folder)
     except ValueError as error:
         raise BadInputError(f"{path}: {error}.") from error
     if not find_spec("tf_keras"):
@@ -40,9 +46,7 @@ def read_model_folder(folder: Path) -> Model:
     return model
 
 
-def _model(manifest: Any, folder: Path) -> Model:
-    if not isinstance(manifest, dict) or manifest.get("format_version") != 1:
-        raise ValueError('this version reads only manifests with "format_version": 1')
+def _keras_model(manifest: dict[str, Any], folder: Path) -> Model:
     if unknown := manifest.keys() - _REQUIRED - _OPTIONAL:
         known = ", ".join(sorted(_REQUIRED | _OPTIONAL))
         raise ValueError(f"unknown {', '.join(sorted(unknown))}; the entries are {known}")

@@ -1,8 +1,8 @@
 """What a model is: facts about it, and one function from prepared input to an age."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,10 +22,16 @@ class Preparation(StrEnum):
     FREESURFER_RIGID = "freesurfer-rigid"  # FreeSurfer's brainmask.mgz, rigid
     TIGHT_AFFINE = "tight-affine"  # N4, deepbet, affine
     FREESURFER_STATS = "freesurfer-stats"  # a recon-all subject folder
+    REGISTERED = "registered"  # the exception: the brain on the bundled template's 2 mm grid
+    FEATURES = "features"  # a row of the --features table
 
     @property
     def needs_freesurfer(self) -> bool:
         return self in (Preparation.FREESURFER_RIGID, Preparation.FREESURFER_STATS)
+
+    @property
+    def needs_no_image(self) -> bool:
+        return self in (Preparation.FREESURFER_STATS, Preparation.FEATURES)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +49,7 @@ class Prepared:
 
     path: Path
     sex: str | None = None  # "male" or "female"
+    features: Mapping[str, float] = field(default_factory=dict)  # its row, if the path is a table
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +77,8 @@ class Model:
     packaged_files: tuple[Path, ...] = ()  # weights that ship with us, or lie in a user's folder
     remote_files: tuple[RemoteFile, ...] = ()  # weights that are fetched
     only_when_named: bool = False
+    pipeline_version: int | None = None  # of the image steps that a user's model was trained on
     # For a model that is linear in the columns of its prepared table; --explain reads them.
-    linear_weights: Callable[[], "Weights"] | None = None
+    linear_weights: Callable[[], "Weights"] | None = field(default=None, compare=False)
     # (predicted age, true age) -> the authors' corrected age. Only the group level applies it.
     authors_correction: Callable[[float, float], float] | None = None

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from brainage_bidsapp.core.errors import BadInputError, MissingInputError, UsageError
 from brainage_bidsapp.core.store import Checked, RemoteFile, check, checksum_of
+from brainage_bidsapp.dataset.tables import plain
 from brainage_bidsapp.models.folder import MANIFEST, read_model_folder
 from brainage_bidsapp.models.preparation_files import files_to_fetch
 from brainage_bidsapp.models.record import Model
@@ -67,7 +68,7 @@ def find_models(entries: Sequence[str]) -> dict[str, Model]:
         elif folder.is_dir():
             key, model = str(folder.resolve()), read_model_folder(folder.resolve())
             taken = {*known, *(other.name for place, other in models.items() if place != key)}
-            if model.name in taken:
+            if plain(model.name) in map(plain, taken):  # file names have one kind of separator
                 raise UsageError(f"{folder / MANIFEST}: another model is called {model.name}.")
             models[key] = model
         else:

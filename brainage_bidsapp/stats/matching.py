@@ -74,32 +74,52 @@ def age_corrected_gap(sample: pd.DataFrame, *, fit_on_everyone: bool = False) ->
     ``fit_on_everyone`` is the article's choice: one line through patients and controls alike.
     """
     fitted = (sample["is_control"] | fit_on_everyone).to_numpy()
-    require(sample["age"][fitted].nunique() > 2, "the controls have too few different ages")
-    matrix = np.column_stack([np.ones(len(sample)), sample["age"]])
-    line = OLS(sample["gap"].to_numpy()[fitted], matrix[fitted]).fit()
-    corrected = sample["gap"].to_numpy() - line.predict(matrix)
+    gaps, ages = sample["gap"].to_numpy(), sample["age"].to_numpy()
+    require(len(set(ages[fitted])) > 2, "the controls have too few different ages")
+    corrected = less_age_line(gaps, ages, fitted)
     if not fit_on_everyone:
+        line = OLS(gaps[fitted], np.vander(ages[fitted], 2)).fit()
         corrected[fitted] = line.get_influence().resid_press
     return pd.Series(corrected, sample.index)
 
 
+def less_age_line(gaps: np.ndarray, ages_years: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+    """The gaps less their line on age in the ``fitted`` rows. Columns may hold several models'."""
+    matrix = np.vander(ages_years, 2)
+    return gaps - matrix @ np.linalg.lstsq(matrix[fitted], gaps[fitted])[0]
+
+
+def cohens_d(patients: np.ndarray, controls: np.ndarray, *, bootstrap: bool = False) -> np.ndarray:
+    """Of each column of gaps, with variances divided by n; NaN where they have no scatter.
+
+    With ``bootstrap``, row 0 is that of the pairs as they are, and the others of resampled pairs.
+    """
+    terms = np.stack([patients, controls, patients**2 + controls**2], axis=1)
+    flat = terms.reshape(len(terms), -1)
+    sums = bootstrap_sums(flat) if bootstrap else flat.sum(axis=0, keepdims=True)
+    first, second, squares = np.moveaxis(sums.reshape(-1, *terms.shape[1:]) / len(terms), 1, 0)
+    variance = (squares - first**2 - second**2) / 2
+    d = (first - second) / np.sqrt(np.where(variance > 1e-12 * squares + 1e-20, variance, np.nan))
+    return d if bootstrap else d[0]
+
+
+def bootstrap_interval(draws: np.ndarray, pairs: int) -> dict[str, float]:
+    """A t interval and test from the bootstrap SE. The first draw is the estimate."""
+    se, t = np.nanstd(draws[1:], ddof=1), stats.t(pairs - 1)
+    return {
+        "se": se,
+        "ci_low": draws[0] - t.ppf(0.975) * se,
+        "ci_high": draws[0] + t.ppf(0.975) * se,
+        "p": 2 * t.sf(abs(draws[0]) / se) if se else np.nan,
+    }
+
+
 def paired_cohens_d(patients: np.ndarray, controls: np.ndarray) -> dict[str, float]:
     """Cohen's d (variances divided by n), with a t interval from the bootstrap SE over pairs."""
-    both = np.column_stack([patients, controls])
-    moments = bootstrap_sums(np.hstack([both, both**2])) / len(both)
-    difference = moments[:, 0] - moments[:, 1]
-    variance = (moments[:, 2:] - moments[:, :2] ** 2).mean(axis=1)
-    require(variance[0] > 1e-12 * (both**2).mean() + 1e-20, "the corrected gaps have no scatter")
-    d = (difference / np.sqrt(variance.clip(min=1e-300)))[variance > 1e-9 * variance[0]]
-    se, t = d[1:].std(ddof=1), stats.t(len(both) - 1)
-    return {
-        "difference": difference[0],
-        "cohens_d": d[0],
-        "se": se,
-        "ci_low": d[0] - t.ppf(0.975) * se,
-        "ci_high": d[0] + t.ppf(0.975) * se,
-        "p": 2 * t.sf(abs(d[0]) / se),
-    }
+    d = cohens_d(patients, controls, bootstrap=True)
+    require(np.isfinite(d[0]), "the corrected gaps have no scatter")
+    effect = {"difference": patients.mean() - controls.mean(), "cohens_d": d[0]}
+    return effect | bootstrap_interval(d, len(patients))
 
 
 def matched_effect(

@@ -22,6 +22,7 @@ def complete(predictions: pd.DataFrame) -> pd.DataFrame:
         scans[name] = scans[name].fillna(default).astype(str) if name in scans else default
     scans["person"] = scans.get("person", scans["participant_id"]).astype(str)
     scans["is_control"] = scans.get("is_control", True)
+    scans["trained_on"] = scans.get("trained_on", False)
     scans["group"] = scans.get("group", np.where(scans["is_control"], "control", "patient"))
     for name in ("sex", "site", "time_years", "cnr", "efc"):
         scans[name] = scans.get(name, np.nan)

@@ -78,10 +78,11 @@ def run_study(predictions: pd.DataFrame, design: Design | None = None) -> Study:
     """Analyse a row per scan and model; ``samples.complete`` says which columns are needed."""
     design, results = design or Design(), _Results()
     scans = complete(predictions)
-    aged = order_visits(scans.dropna(subset="gap"), design.baseline_session)
+    aged = order_visits(scans[~scans["trained_on"]].dropna(subset="gap"), design.baseline_session)
     first = first_scans(aged)
     sample = aged if design.all_scans or design.paper_statistics else first
     scans = scans.assign(visit=(aged["visit"] + 1).astype(object), **_calibrate(results, aged))
+    scans.loc[scans["trained_on"], "calibration_note"] = "the model was trained on this person"
 
     variables = [*design.adjust_for[2:], *design.factors, *design.match_on, *quality.METRICS]
     variables = [name for name in dict.fromkeys(variables) if name not in ("age", "sex")]
