@@ -1,5 +1,6 @@
 """Environment variables that libraries read once, when they are imported."""
 
+import getpass
 import os
 import tempfile
 from pathlib import Path
@@ -18,6 +19,10 @@ def prepare_environment(*, threads: int) -> None:
     # Either of these would otherwise ask a server for the newest Nipype version.
     os.environ.update(NIPYPE_NO_ET="1", NO_ET="1")
     os.environ["MPLBACKEND"] = "agg"
-    if not os.access(Path.home(), os.W_OK):
+    try:
+        getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name, which MONAI cannot bear
+        os.environ["USER"] = str(os.getuid())
+    if not os.access(os.environ.get("HOME", ""), os.W_OK):
         cache = Path(tempfile.gettempdir(), f"brainage-bidsapp-cache-{os.getuid()}")
         os.environ.setdefault("MPLCONFIGDIR", str(cache))

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+_DRAFT_DIGITS = 12
+
 
 @contextmanager
 def atomic_path(destination: Path) -> Iterator[Path]:
@@ -14,11 +16,17 @@ def atomic_path(destination: Path) -> Iterator[Path]:
     The sibling ends in the destination's name, because libraries pick formats by extension.
     """
     destination.parent.mkdir(parents=True, exist_ok=True)
-    draft = destination.with_name(f".{uuid.uuid4().hex[:12]}.{destination.name}")
+    draft = destination.with_name(f".{uuid.uuid4().hex[:_DRAFT_DIGITS]}.{destination.name}")
     try:
         yield draft
         draft.replace(destination)
     finally:
+        draft.unlink(missing_ok=True)
+
+
+def remove_drafts(folder: Path) -> None:
+    """Remove what killed writers have left below a folder in which nobody is writing now."""
+    for draft in folder.rglob(f".{'[0-9a-f]' * _DRAFT_DIGITS}.*"):
         draft.unlink(missing_ok=True)
 
 

@@ -9,6 +9,13 @@ from pathlib import Path
 LOGGER = logging.getLogger("brainage_bidsapp")
 
 
+class _LogFile(logging.FileHandler):
+    def handleError(self, record: logging.LogRecord) -> None:
+        """A full disk is reported once, by the write of a result, and not for every log line."""
+        if not isinstance(sys.exception(), OSError):
+            super().handleError(record)
+
+
 def new_log_path(output_dir: Path) -> Path:
     """Array jobs start in the same second, so the time alone would not do."""
     return output_dir / "logs" / f"{time.strftime('%Y%m%d-%H%M%S')}_{uuid.uuid4().hex[:6]}.log"
@@ -25,7 +32,7 @@ def log_to_console(*, verbose: bool) -> None:
 
 def log_to_file(path: Path) -> None:
     path.parent.mkdir(exist_ok=True)
-    handler = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
+    handler = _LogFile(path, encoding="utf-8", errors="backslashreplace")
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     LOGGER.setLevel(logging.DEBUG)
     LOGGER.addHandler(handler)

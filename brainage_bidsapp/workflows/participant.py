@@ -5,17 +5,20 @@ import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tqdm import tqdm
 
+from brainage_bidsapp.core.claims import Claims
 from brainage_bidsapp.core.errors import OutputError
 from brainage_bidsapp.core.status import Status, worst
 from brainage_bidsapp.dataset.demographics import Demographics
 from brainage_bidsapp.dataset.scans import find_scans, read_filter_file
 from brainage_bidsapp.models.record import Preparation
 from brainage_bidsapp.models.selection import Chosen, select_models
+from brainage_bidsapp.workflows.leftovers import clear_leftovers
 from brainage_bidsapp.workflows.outcomes import NoAge, store
 from brainage_bidsapp.workflows.pages import refresh_page
 from brainage_bidsapp.workflows.plan import (
@@ -77,14 +80,17 @@ def run_participants(settings: ParticipantSettings) -> Summary:
         sessions=settings.sessions,
         wanted=read_filter_file(settings.filter_file) if settings.filter_file else {},
     )
-    for path in found.misnamed:
+    number, shares = settings.share
+    misnamed = found.misnamed[number - 1 :: shares]
+    for path in misnamed:
         _log.error("%s failed: its name is not BIDS, or disagrees with its folder.", path)
     with_freesurfer = any(c.model.preparation.needs_freesurfer for c in selection.chosen)
     targets = find_targets(found.scans, settings, with_freesurfer=with_freesurfer)
+    targets = {subject: targets[subject] for subject in list(targets)[number - 1 :: shares]}
     for note in selection.notes:
         _log.info(note)
     summary = _Run(targets, selection.chosen, settings).run()
-    summary.statuses[Status.FAILED] += len(found.misnamed)
+    summary.statuses[Status.FAILED] += len(misnamed)
     _log.debug(summary)
     return summary
 
@@ -118,6 +124,8 @@ class _Run:
         self.summary = Summary()
         self.pending: dict[str, int] = {}  # scans that the bar still expects, by subject
         self.folders: set[Path] = set()
+        self.claims = Claims(settings.output_dir / "logs" / ".claims")
+        self.elsewhere: list[str] = []  # subjects that another job had when their turn came
         tabular = (Preparation.MEASURES, Preparation.FREESURFER_STATS)
         networks = any(entry.model.preparation not in tabular for entry in chosen)
         self.processes, self.threads = share_out(
@@ -130,23 +138,44 @@ class _Run:
         _log.info("Running %s on %d scans, %d at a time.", names, total, self.processes)
         self.progress = tqdm(total=total, unit="scan", smoothing=0.05)
         try:
-            with self.progress:
-                run_each(
-                    _run_job,
-                    self._jobs(),
-                    processes=self.processes,
-                    preload=[_PRELOAD],
-                    finished=self._finished,
-                )
+            with self.progress, closing(self.claims):
+                self._work_through(list(self.targets))
+        except OSError as error:
+            if error.filename or not error.errno:
+                raise
+            work = self.settings.work_dir or f"{tempfile.gettempdir()} (set by TMPDIR or -w)"
+            raise OSError(
+                f"{error.strerror}, in {self.settings.output_dir} or in {work}. "
+                "Finished results are kept; run again to resume."
+            ) from error
         finally:
             for folder in self.folders:
                 shutil.rmtree(folder, ignore_errors=True)
         return self.summary
 
-    def _jobs(self) -> Iterator[_Job]:
+    def _work_through(self, subjects: list[str]) -> None:
+        while subjects:
+            run_each(
+                _run_job,
+                self._jobs(subjects),
+                processes=self.processes,
+                preload=[_PRELOAD],
+                finished=self._finished,
+            )
+            subjects, self.elsewhere = self.elsewhere, []
+            if subjects:  # this job holds no claim now, so two cannot wait for each other
+                _log.info("Waiting for another job that is working on sub-%s.", subjects[0])
+                self.claims.take(subjects[0], wait=True)
+
+    def _jobs(self, subjects: list[str]) -> Iterator[_Job]:
         """Plans lazily, so that the first scan starts before the last has been hashed."""
-        for subject, targets in self.targets.items():
+        for subject in subjects:
+            if not self.claims.take(subject):
+                self.elsewhere.append(subject)
+                continue
+            targets = self.targets[subject]
             works = [plan_work(t, self.chosen, self.settings, self.demographics) for t in targets]
+            clear_leftovers(works, self.settings.output_dir)
             reused = sum(not work.tasks for work in works)
             self.summary.reused += reused
             self.progress.total -= reused  # they would spoil the estimate of the time left
@@ -224,6 +253,7 @@ class _Run:
                     _log.log(
                         level, "%s, %s %s: %s", target.name.stem, row.model, row.status, row.reason
                     )
+        self.claims.release(subject)
 
 
 def _run_job(job: _Job) -> None:

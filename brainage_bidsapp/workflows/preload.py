@@ -2,8 +2,13 @@
 
 import gc
 
-from brainage_bidsapp.imaging.measures import load_parcels
-from brainage_bidsapp.workflows import graph  # noqa: F401
+# Imports make no garbage, yet looking for it takes a quarter of their time.
+gc.disable()
+try:
+    from brainage_bidsapp.imaging.measures import load_parcels
+    from brainage_bidsapp.workflows import graph  # noqa: F401
 
-load_parcels()
-gc.freeze()  # or each child's collector would walk, and so copy, all that the libraries hold
+    load_parcels()
+finally:
+    gc.freeze()  # so that the children's collections do not copy the shared pages
+    gc.enable()

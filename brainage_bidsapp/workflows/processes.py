@@ -4,11 +4,15 @@ import errno
 import multiprocessing
 import os
 import signal
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from multiprocessing import forkserver, resource_tracker
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from typing import NoReturn, TypeVar
+
+from brainage_bidsapp.core.errors import TemporaryError
 
 _Job = TypeVar("_Job")
 _OS_ERROR_BASE = 100
@@ -39,7 +43,7 @@ def run_each(
                 if job is None:
                     break
                 child = context.Process(target=_in_child, args=(work, job))
-                child.start()
+                _start(child)
                 running[child.sentinel] = child, job
             if not running:
                 return
@@ -54,12 +58,40 @@ def run_each(
             process.join()
 
 
+def _start(child: BaseProcess) -> None:
+    """Ctrl-C and Slurm signal every process, and the parent alone should answer.
+
+    The server and its children inherit the blocked signals, even while it is still importing.
+    """
+    resource_tracker.ensure_running()  # first, because starting it unblocks them
+    unblocked = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM))
+    try:
+        forkserver.ensure_running()
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, unblocked)
+    try:
+        child.start()
+    except (EOFError, ConnectionError) as error:
+        raise TemporaryError(
+            "The process that loads the libraries has ended, most likely for lack of memory."
+        ) from error
+
+
 def _in_child(work: Callable[[_Job], None], job: _Job) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C for everyone
+    parent = multiprocessing.parent_process()
+    if not (parent and parent.is_alive()):  # interrupted while the server was loading
+        return
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
     try:
         work(job)
     except OSError as error:
         exit_for(error)
+
+
+def _end_with(parent: BaseProcess) -> None:
+    """An orphan would go on writing, beside the run that follows the killed one."""
+    parent.join()
+    os._exit(1)
 
 
 def exit_for(error: OSError) -> NoReturn:
@@ -79,5 +111,5 @@ def _cause_of_death(process: BaseProcess) -> str | None:
         return f"crashed ({signal.strsignal(-code)})"
     if _OS_ERROR_BASE < code < 255:
         number = code - _OS_ERROR_BASE
-        raise OSError(number, f"{os.strerror(number)}, in the output or working folder")
+        raise OSError(number, os.strerror(number))
     return f"ended with exit code {code}"
