@@ -90,6 +90,14 @@ def write_pyment(models_dir):
     keras_pyment().save_weights(_place(pyment.WEIGHTS, models_dir))
 
 
+def write_pyment_without_keras(models_dir):
+    """The same weights, for tests that are not about the file's format."""
+    import h5py
+
+    with h5py.File(_place(pyment.WEIGHTS, models_dir), "w") as file:
+        file.update(tensors("pyment"))
+
+
 def write_deepbrainnet(models_dir):
     """A whole Keras 2 model, with Adam's moments."""
     import h5py

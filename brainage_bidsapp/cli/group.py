@@ -5,7 +5,9 @@ import math
 from pathlib import Path
 from typing import Any
 
+from brainage_bidsapp.cli.participant import atlas_of
 from brainage_bidsapp.core.errors import UsageError
+from brainage_bidsapp.core.store import models_folder
 from brainage_bidsapp.dataset.sources import NamedCohort, Sources
 from brainage_bidsapp.stats.design import Design
 
@@ -48,6 +50,15 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar=("NAME", "BIDS_DIR", "RESULTS"),
         help="another study, with its own identifiers; RESULTS is an output folder or a table. "
+        "Repeatable",
+    )
+    reading.add_argument(
+        "--cohort-freesurfer",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("NAME", "DIR"),
+        help="a cohort's recon-all output, for centiles; --freesurfer-dir is that of BIDS_DIR. "
         "Repeatable",
     )
     reading.add_argument(
@@ -199,6 +210,14 @@ def settings_of(arguments: argparse.Namespace) -> tuple[Sources, Design]:
 
 def run(arguments: argparse.Namespace) -> int:
     from brainage_bidsapp.workflows.group import run_group
+    from brainage_bidsapp.workflows.settings import AnatomySettings
 
-    print(f"The group report is {run_group(*settings_of(arguments))}")
+    anatomy = AnatomySettings(
+        models_dir=models_folder(arguments.models_dir),
+        explain=arguments.explain or bool(arguments.atlas),
+        atlas=atlas_of(arguments),
+        freesurfer_dir=arguments.freesurfer_dir,
+        cohort_freesurfer_dirs=tuple((n, Path(path)) for n, path in arguments.cohort_freesurfer),
+    )
+    print(f"The group report is {run_group(*settings_of(arguments), anatomy)}")
     return 0

@@ -12,6 +12,7 @@ from brainage_bidsapp.cli.environment import prepare_environment
 from brainage_bidsapp.cli.exit_codes import Parser, exit_code_of
 from brainage_bidsapp.core import store
 from brainage_bidsapp.core.errors import BadInputError, BrainAgeError, MissingInputError
+from brainage_bidsapp.models import brainchart
 
 if TYPE_CHECKING:
     from brainage_bidsapp.models.record import Model
@@ -80,7 +81,13 @@ def _models(names: Sequence[str]) -> dict[str, "Model"]:
     from brainage_bidsapp.models.registry import known_models
     from brainage_bidsapp.models.selection import find_models
 
-    return find_models(names) if names else known_models()
+    others = [name for name in names if name.lower() != brainchart.NAME]
+    return find_models(others) if names else known_models()
+
+
+def _with_charts(names: Sequence[str]) -> bool:
+    """BrainChart is fetched like a model, but gives no age."""
+    return not names or brainchart.NAME in map(str.lower, names)
 
 
 def _list(arguments: argparse.Namespace) -> int:
@@ -94,24 +101,32 @@ def _list(arguments: argparse.Namespace) -> int:
         youngest, oldest = model.training_ages_years
         print(
             f"\n{model.name}\n"
-            f"  state:         {_state(entry, model, arguments.models_dir)}\n"
+            f"  state:         {_state(entry, files_to_fetch(model), arguments.models_dir)}\n"
             f"  size:          {f'{megabytes:.0f}' if megabytes > 1 else 'under 1'} MB\n"
             f"  licence:       {model.licence}\n"
             f"  training ages: {youngest:g} to {oldest:g}\n"
             f"  trained on:    {model.training_cohorts}\n"
             f"  citation:      {model.citation}"
         )
+    if _with_charts(arguments.names):
+        state = _state(brainchart.NAME, brainchart.FILES.values(), arguments.models_dir)
+        print(
+            f"\n{brainchart.NAME} (centiles at the group level, not ages)\n"
+            f"  state:         {state}\n"
+            f"  size:          under 1 MB\n"
+            f"  licence:       {brainchart.LICENCE}\n"
+            f"  citation:      {brainchart.CITATION}"
+        )
     return 0
 
 
-def _state(entry: str, model: "Model", models_dir: Path) -> str:
-    from brainage_bidsapp.models.preparation_files import files_to_fetch
-    from brainage_bidsapp.models.selection import fetch_command, missing_files
+def _state(entry: str, files: Collection[store.RemoteFile], models_dir: Path) -> str:
+    from brainage_bidsapp.models.selection import fetch_command
 
-    files, remedy = files_to_fetch(model), f"run: {fetch_command([entry], models_dir)}"
+    remedy = f"run: {fetch_command([entry], models_dir)}"
     if not files:
         return "ready, with nothing to fetch"
-    if missing_files(model, models_dir):
+    if not all(file.path(models_dir).is_file() for file in files):
         return f"not installed; {remedy}"
     try:
         for file in files:
@@ -127,6 +142,8 @@ def _fetch(arguments: argparse.Namespace) -> int:
 
     models = _models(arguments.names).values()
     files = dict.fromkeys(file for model in models for file in files_to_fetch(model))
+    charts = list(brainchart.FILES.values()) if _with_charts(arguments.names) else []
+    files |= dict.fromkeys(charts)
     copies = {file: find_copy(file, arguments.copies) for file in files}
     if files and arguments.copies and not any(copies.values()):
         names = ", ".join(Path(file.name).name for file in files)
@@ -134,6 +151,8 @@ def _fetch(arguments: argparse.Namespace) -> int:
     print("Licences")
     for model in models:
         print(f"  {model.name}: {model.licence}")
+    if charts:
+        print(f"  {brainchart.NAME}: {brainchart.LICENCE}")
     for licence in dict.fromkeys(LICENCES[file] for file in files if file in LICENCES):
         print(f"  {licence}")
     print(f"Models folder: {arguments.models_dir}", flush=True)
@@ -144,7 +163,7 @@ def _fetch(arguments: argparse.Namespace) -> int:
             arguments.models_dir,
             local_copy=copies[file],
             mirror=arguments.mirror,
-            allow_unverified=arguments.unverified_weights,
+            allow_unverified=arguments.unverified_weights and file not in charts,
         )
         if not checked.verified:
             verdict = f"UNVERIFIED: its checksum is {checked.checksum}, not {file.checksum}"
@@ -159,27 +178,29 @@ def _verify(arguments: argparse.Namespace) -> int:
     from brainage_bidsapp.imaging.kernels import check_device
     from brainage_bidsapp.models.record import Runtime
     from brainage_bidsapp.models.selection import missing_files
-    from brainage_bidsapp.workflows.verify import verify_model
+    from brainage_bidsapp.workflows.verify import verify_charts, verify_model
 
     check_device(arguments.device)
     models, models_dir = _models(arguments.names), arguments.models_dir
     runtime = Runtime(models_dir=models_dir, device=arguments.device, precision=arguments.precision)
 
     def verify_one(entry: str) -> None:
-        print(models[entry].name, flush=True)
-        if not arguments.names and missing_files(models[entry], models_dir):
-            print("  not installed")
-            return
-        for line in verify_model(
-            entry,
-            runtime,
-            allow_unverified=arguments.unverified_weights,
-            copies=arguments.copies,
-            mirror=arguments.mirror,
-        ):
+        if model := models.get(entry):
+            installed = not missing_files(model, models_dir)
+            lines = verify_model(
+                entry,
+                runtime,
+                allow_unverified=arguments.unverified_weights,
+                copies=arguments.copies,
+                mirror=arguments.mirror,
+            )
+        else:
+            installed, lines = brainchart.is_installed(models_dir), verify_charts(models_dir)
+        print(model.name if model else entry, flush=True)
+        for line in lines if installed or arguments.names else ["not installed"]:
             print(f"  {line}", flush=True)
 
-    return _try_each(verify_one, models)
+    return _try_each(verify_one, [*models, *[brainchart.NAME] * _with_charts(arguments.names)])
 
 
 def _try_each(action: Callable[[_Item], None], items: Collection[_Item]) -> int:

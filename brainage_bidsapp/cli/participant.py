@@ -6,10 +6,14 @@ import logging
 import math
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from brainage_bidsapp.cli.exit_codes import BAD_INPUT
 from brainage_bidsapp.core.errors import InvalidBidsError
 from brainage_bidsapp.dataset.description import read_description
+
+if TYPE_CHECKING:
+    from brainage_bidsapp.dataset.labels import AtlasFiles
 
 _GB_PER_UNIT = {"M": 1 / 1024, "G": 1.0, "T": 1024.0}
 _log = logging.getLogger(__name__)
@@ -58,7 +62,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         "--freesurfer-dir",
         type=Path,
         metavar="DIR",
-        help="recon-all output, for enigma and pymentfs",
+        help="recon-all output, for enigma, pymentfs and the group level's centiles",
     )
     models = parser.add_argument_group("participant level: models")
     models.add_argument(
@@ -90,6 +94,20 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         default="float32",
         help="for the networks; bfloat16 is faster on some processors and less exact "
         "(default: float32)",
+    )
+    why = parser.add_argument_group("participant and group levels: explanations")
+    why.add_argument(
+        "--explain",
+        action="store_true",
+        help="add relevance maps and regional scores; on a finished run, only those are computed",
+    )
+    why.add_argument(
+        "--atlas",
+        nargs=2,
+        type=Path,
+        metavar=("IMAGE", "TABLE"),
+        help="score the networks' maps in these regions: labels in MNI152 space, and a table of "
+        "their index and name (default: CerebrA). Implies --explain",
     )
     resources = parser.add_argument_group("participant level: resources")
     resources.add_argument(
@@ -151,6 +169,14 @@ def check_dataset(arguments: argparse.Namespace) -> None:
         )
 
 
+def atlas_of(arguments: argparse.Namespace) -> "AtlasFiles | None":
+    if not arguments.atlas:
+        return None
+    from brainage_bidsapp.explain.atlas import checked_files
+
+    return checked_files(*arguments.atlas)
+
+
 def run(arguments: argparse.Namespace) -> int:
     from brainage_bidsapp.cli.resources import available_cpus, available_memory_gb
     from brainage_bidsapp.core.store import models_folder
@@ -171,6 +197,8 @@ def run(arguments: argparse.Namespace) -> int:
             unverified_weights=arguments.unverified_weights,
             freesurfer_dir=arguments.freesurfer_dir and arguments.freesurfer_dir.resolve(),
             skull_strip=arguments.skull_strip_t1w,
+            explain=arguments.explain or bool(arguments.atlas),
+            atlas=atlas_of(arguments),
             work_dir=arguments.work_dir and arguments.work_dir.resolve(),
             log_file=arguments.log_file,
             runtime=Runtime(

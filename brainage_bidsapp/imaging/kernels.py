@@ -6,6 +6,7 @@ A slab is a few planes along i.
 
 import pickle
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -38,14 +39,25 @@ def check_device(device: str) -> None:
 
 
 def infer(network: Network, inputs: np.ndarray, *, device: str, precision: str) -> np.ndarray:
+    with on_device(network, inputs, device=device, precision=precision) as values:
+        return finite_array(network.infer(values))
+
+
+@contextmanager
+def on_device(
+    network: Network, inputs: np.ndarray, *, device: str, precision: str
+) -> Iterator[Tensor]:
+    """Moves the network, and yields the inputs beside it, for work without gradients."""
     check_device(device)
     # cuDNN would otherwise round float32 to TF32's ten bits. Matrix products do not by default.
     exact = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
     with exact, torch.inference_mode():
-        values = torch.from_numpy(np.ascontiguousarray(inputs)).to(
-            device, getattr(torch, precision)
-        )
-        outputs = network.to(device).infer(values).float().cpu().numpy()
+        network.to(device)
+        yield torch.from_numpy(np.ascontiguousarray(inputs)).to(device, getattr(torch, precision))
+
+
+def finite_array(values: Tensor) -> np.ndarray:
+    outputs = values.float().cpu().numpy()
     if not np.isfinite(outputs).all():
         raise BadInputError("the network's output is not finite: its weights may be damaged")
     return outputs

@@ -60,7 +60,9 @@ def _predict(prepared: Prepared, runtime: Runtime) -> Prediction:
         for member in MEMBERS
     ]
     return Prediction(
-        age_years=float(np.median(ages)), ensemble_sd_years=float(np.std(ages, ddof=1))
+        age_years=float(np.median(ages)),
+        ensemble_sd_years=float(np.std(ages, ddof=1)),
+        members_years=tuple(ages),
     )
 
 

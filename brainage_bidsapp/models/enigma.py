@@ -58,6 +58,13 @@ def read_features(folder: Path) -> dict[str, float]:
     return features
 
 
+def region_of(term: str) -> str:
+    """FreeSurfer's name for the part of the brain that a feature measures."""
+    if term.startswith("M_"):
+        return term.split("_")[1]
+    return _STRUCTURES[term][0].lower().replace("-", "_") if term in _STRUCTURES else "head_size"
+
+
 def age_years(features: dict[str, float], sex: str) -> float:
     weights = coefficients(sex)
     return weights["intercept"] + sum(weights[term] * value for term, value in features.items())

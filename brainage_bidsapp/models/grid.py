@@ -12,6 +12,7 @@ from nibabel.spatialimages import HeaderDataError
 
 from brainage_bidsapp.core.errors import UnusableScanError
 
+SPACE = "MNI152NLin6Asym"
 SHAPE = (182, 218, 182)
 RAS_AFFINE = nib.affines.from_matvec(np.eye(3), [-91, -126, -72])
 
@@ -28,5 +29,9 @@ def read_on_grid(path: Path, axes: str, *, reorient: bool = True) -> np.ndarray:
         raise UnusableScanError(f"the image cannot be read ({error})") from error
     if not np.isfinite(voxels).all() or voxels.max() <= 0:
         raise UnusableScanError("the image is empty or has values that are not finite")
-    turn = orientations.ornt_transform(*map(orientations.axcodes2ornt, ("RAS", axes)))
+    return reorient_axes(voxels, "RAS", axes)
+
+
+def reorient_axes(voxels: np.ndarray, axes: str, new_axes: str) -> np.ndarray:
+    turn = orientations.ornt_transform(*map(orientations.axcodes2ornt, (axes, new_axes)))
     return np.ascontiguousarray(orientations.apply_orientation(voxels, turn))

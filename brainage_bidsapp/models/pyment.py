@@ -11,7 +11,7 @@ from brainage_bidsapp.models.record import Model, Prediction, Preparation, Prepa
 
 AXES = "LAS"
 CROP = np.s_[6:173, 2:214, 0:160]
-_YOUNGEST_YEARS, _OLDEST_YEARS = 3, 95
+YOUNGEST_YEARS, _OLDEST_YEARS = 3, 95
 _MARGIN_YEARS = 0.05  # users have seen a broken setup give 3.01 for every scan
 _BLOB = "f87a66558433308bb8a5ecfb6aaa784811c5cd45"
 WEIGHTS = RemoteFile(
@@ -32,9 +32,9 @@ def _predict(prepared: Prepared, runtime: Runtime) -> Prediction:
 
     volume = network_input(read_on_grid(prepared.path, AXES))
     network = sfcn.load(WEIGHTS.path(runtime.models_dir))
-    age = _YOUNGEST_YEARS + run(network, volume[None, None], runtime).item()
-    if not _YOUNGEST_YEARS + _MARGIN_YEARS < age < _OLDEST_YEARS - _MARGIN_YEARS:
-        limit = np.clip(age, _YOUNGEST_YEARS, _OLDEST_YEARS)
+    age = YOUNGEST_YEARS + run(network, volume[None, None], runtime).item()
+    if not YOUNGEST_YEARS + _MARGIN_YEARS < age < _OLDEST_YEARS - _MARGIN_YEARS:
+        limit = np.clip(age, YOUNGEST_YEARS, _OLDEST_YEARS)
         raise UnusableScanError(f"Pyment's output is saturated at {limit:.0f}, which is not an age")
     return Prediction(age_years=age)
 
@@ -47,7 +47,7 @@ MODEL = Model(
     ),
     citation="Leonardsen et al. 2022, NeuroImage 256:119210, doi:10.1016/j.neuroimage.2022.119210",
     licence="CC BY-NC 4.0: non-commercial use only",
-    training_ages_years=(_YOUNGEST_YEARS, _OLDEST_YEARS),
+    training_ages_years=(YOUNGEST_YEARS, _OLDEST_YEARS),
     training_cohorts="34,285 scans, pooled from the cohorts that its paper lists",
     preparation=Preparation.SYNTHSTRIP_RIGID,
     method_version=1,

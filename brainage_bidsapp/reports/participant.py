@@ -15,12 +15,34 @@ _VOLUMES = {
     "subcortex_ml": "Deep nuclei, hippocampus and amygdala",
     "ventricles_ml": "Ventricles",
 }
+_TOP_REGIONS = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explained:
+    row: Result
+    record: Mapping[str, Any]
+    regions: Sequence[Mapping[str, str]]
+    figure: bytes  # JPEG; empty without a map
+
+    @property
+    def top(self) -> list[tuple[str, float]]:
+        """The regions that count most, in either direction."""
+        column = "score" if "Network" in self.record else "years"
+        pairs = [(region["region"], float(region[column])) for region in self.regions]
+        return sorted(pairs, key=lambda pair: -abs(pair[1]))[:_TOP_REGIONS]
+
+    @property
+    def other_years(self) -> float:
+        shown = sum(years for _, years in self.top)
+        return self.row.predicted_age - self.record["BaselineYears"] - shown
 
 
 @dataclass(frozen=True, kw_only=True)
 class ScanSection:
     title: str
     results: Sequence[Result]
+    explanations: Sequence[Explained]
     models: Mapping[str, Any]  # the results' sidecar, by model
     quality: Mapping[str, str]
     quality_columns: Mapping[str, Any]

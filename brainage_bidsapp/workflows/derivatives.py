@@ -1,15 +1,19 @@
 """The files beside a scan's results table, and their sidecars."""
 
 import functools
+import json
 from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 
 from brainage_bidsapp import __version__
 from brainage_bidsapp.core.atomic import write_json
+from brainage_bidsapp.core.store import checksum_of
+from brainage_bidsapp.dataset import explanations
 from brainage_bidsapp.dataset.names import ScanName, report_path, sidecar_path
 from brainage_bidsapp.dataset.results import MEASURES_ENDING, QUALITY_ENDING, RESULTS_ENDING
-from brainage_bidsapp.models.record import Preparation
+from brainage_bidsapp.dataset.volumes import VOLUMES_ENDING
+from brainage_bidsapp.models.record import Model, Preparation
 from brainage_bidsapp.workflows.plan import PIPELINE_VERSION, Work
 from brainage_bidsapp.workflows.settings import ParticipantSettings
 
@@ -38,6 +42,28 @@ def prepared_endings(preparation: Preparation) -> tuple[str, str]:
     )
 
 
+def prepared_path(name: ScanName, output_dir: Path, preparation: Preparation) -> Path:
+    """Where a model's input is stored, if it is made from an image."""
+    measured = preparation is Preparation.MEASURES
+    return name.path(output_dir, MEASURES_ENDING if measured else prepared_endings(preparation)[0])
+
+
+def model_records(name: ScanName, output_dir: Path) -> dict[str, dict]:
+    """What the results' sidecar says of each model; nothing if it is absent or damaged."""
+    try:
+        sidecar = sidecar_path(name.path(output_dir, RESULTS_ENDING))
+        return dict(json.loads(sidecar.read_bytes())["Models"])
+    except (FileNotFoundError, ValueError, KeyError):
+        return {}
+
+
+def stored_input(name: ScanName, output_dir: Path, model: Model) -> Path | None:
+    """The very file that gave the stored age, unless it has since been removed or replaced."""
+    path = prepared_path(name, output_dir, model.preparation)
+    recorded = model_records(name, output_dir).get(model.name, {}).get("InputChecksum")
+    return path if path.exists() and checksum_of(path) == recorded else None
+
+
 def remove_all(name: ScanName, output_dir: Path) -> None:
     """So that nothing of an earlier scan of this name passes for today's. The table goes first."""
     endings = [
@@ -50,11 +76,13 @@ def remove_all(name: ScanName, output_dir: Path) -> None:
         GREY,
         WHITE,
         TRANSFORM,
+        VOLUMES_ENDING,
     ]
     endings += [ending for preparation in Preparation for ending in prepared_endings(preparation)]
     for path in (name.path(output_dir, ending) for ending in endings):
         path.unlink(missing_ok=True)
         sidecar_path(path).unlink(missing_ok=True)
+    explanations.remove_all(name, output_dir)
     report_path(output_dir, name.subject).unlink(missing_ok=True)
     for figure in [*FIGURES, *Preparation]:
         name.figure_path(output_dir, figure).unlink(missing_ok=True)
@@ -64,7 +92,8 @@ def write_sidecar(
     path: Path, work: Work, settings: ParticipantSettings, fields: Mapping[str, object]
 ) -> None:
     scans = work.target.scan.paths if work.target.scan else ()
-    unverified = sorted({file for task in work.tasks for file in task.chosen.unverified})
+    tasks = (*work.tasks, *work.explanations)
+    unverified = sorted({file for task in tasks for file in task.chosen.unverified})
     write_json(
         sidecar_path(path),
         {

@@ -3,16 +3,17 @@
 import functools
 import logging
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import nipype
 import torch
 from nipype import Node, Workflow
 
-from brainage_bidsapp.models.record import Prediction, Preparation
-from brainage_bidsapp.workflows import logs, network_steps, steps
+from brainage_bidsapp.models.record import Prediction, Preparation, Prepared
+from brainage_bidsapp.workflows import derivatives, explaining, logs, network_steps, steps
 from brainage_bidsapp.workflows.interfaces import Step
 from brainage_bidsapp.workflows.outcomes import NoAge, store
-from brainage_bidsapp.workflows.plan import Work
+from brainage_bidsapp.workflows.plan import Task, Work
 from brainage_bidsapp.workflows.settings import ParticipantSettings
 
 _EXECUTION = {
@@ -44,7 +45,8 @@ def init_scan_wf(*, work: Work, settings: ParticipantSettings, name: str) -> Wor
     def add(name: str, function: Callable[..., object], *fixed: object, **inputs: Node) -> Node:
         if (node := workflow.get_node(name)) is None:
             call = functools.partial(function, context, *fixed)
-            node = Node(Step(call, list(inputs), takes_failures=function is _record), name=name)
+            stores = function in (_record, _explain)
+            node = Node(Step(call, list(inputs), takes_failures=stores), name=name)
             workflow.add_nodes([node])
             for field, source in inputs.items():
                 workflow.connect(source, "out", node, field)
@@ -70,13 +72,37 @@ def init_scan_wf(*, work: Work, settings: ParticipantSettings, name: str) -> Wor
             prepared = add(kind.name.lower(), network_steps.prepare_scan, kind, **head, mask=mask)
         return {"prepared": prepared, "quality": quality}
 
+    recorded = {}
     for number, model in enumerate(task.chosen.model for task in work.tasks):
         outcome = add(
             f"predict_{number}", network_steps.predict, model, **prepare(model.preparation)
         )
         # Each row is stored as soon as it is known, so a crash in one model spares the others.
-        add(f"record_{number}", _record, model.name, outcome=outcome)
+        recorded[model.name] = add(f"record_{number}", _record, model.name, outcome=outcome)
+    for number, task in enumerate(work.explanations):
+        model, inputs = task.chosen.model, {}
+        if model.name in recorded:
+            inputs["recorded"] = recorded[model.name]
+        # The input is made again only if it is not at hand, or another model's step replaces it.
+        stored = derivatives.stored_input(work.target.name, settings.output_dir, model)
+        replaced = any(model.preparation is t.chosen.model.preparation for t in work.tasks)
+        if (replaced or not stored) and not explaining.why_not(model):
+            inputs["prepared"] = prepare(model.preparation)["prepared"]
+        add(f"explain_{number}", _explain, task, stored, **inputs)
     return workflow
+
+
+def _explain(
+    context: steps.Context,
+    task: Task,
+    stored: Path | None,
+    prepared: Path | NoAge | None = None,
+    recorded: None = None,  # only makes this step wait for the age
+) -> None:
+    source = explaining.why_not(task.chosen.model) or prepared or stored
+    assert source
+    given = source if isinstance(source, NoAge) else Prepared(path=source)
+    explaining.explain(context.work, task, given, context.settings)
 
 
 def _record(context: steps.Context, model: str, outcome: Prediction | NoAge) -> None:

@@ -6,6 +6,7 @@ import math
 import os
 from dataclasses import asdict, replace
 from importlib.resources import files
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
@@ -13,17 +14,23 @@ import pandas as pd
 from brainage_bidsapp import __version__
 from brainage_bidsapp.core.atomic import write_json
 from brainage_bidsapp.core.errors import OutputError, UsageError
+from brainage_bidsapp.core.store import models_folder
 from brainage_bidsapp.dataset.joining import join_predictions
 from brainage_bidsapp.dataset.sources import Exclusion, Notes, Sources
 from brainage_bidsapp.dataset.tables import plain
 from brainage_bidsapp.dataset.tsv import write_tsv
 from brainage_bidsapp.models.record import Model
 from brainage_bidsapp.models.registry import known_models
+from brainage_bidsapp.reports.group.centiles import draw_centiles
 from brainage_bidsapp.reports.group.page import write_group_report
+from brainage_bidsapp.reports.group.relevance import draw_relevance
 from brainage_bidsapp.stats import cautions
 from brainage_bidsapp.stats.calibration import CALIBRATED_COLUMNS
 from brainage_bidsapp.stats.design import Design
-from brainage_bidsapp.stats.study import run_study
+from brainage_bidsapp.stats.study import Study, run_study
+from brainage_bidsapp.workflows.group_centiles import centile_tables
+from brainage_bidsapp.workflows.group_relevance import pool_explanations
+from brainage_bidsapp.workflows.settings import AnatomySettings
 
 logger = logging.getLogger(__name__)
 FORMAT_VERSION = 1
@@ -35,7 +42,7 @@ _PREDICTION_COLUMNS = [
 ]
 
 
-def run_group(sources: Sources, design: Design) -> Path:
+def run_group(sources: Sources, design: Design, anatomy: AnatomySettings | None = None) -> Path:
     """Write ``group/`` and ``group.html``, and return the page's path."""
     for cohort in sources.cohorts:
         if cohort.bids_dir.resolve() == sources.output_dir.resolve():
@@ -46,6 +53,10 @@ def run_group(sources: Sources, design: Design) -> Path:
     scans["imported"] = scans["imported_from"] != ""
     scans["authors_corrected_age"] = _authors_corrected_ages(scans, models)
     study = run_study(scans, design)
+    anatomy = anatomy or AnatomySettings(models_dir=models_folder())
+    more, centiles = centile_tables(study, sources, anatomy, notes)
+    relevance = pool_explanations(study, sources, anatomy, notes)
+    study = _with_tables(study, more | relevance.tables)
 
     review = cautions.scans_to_review(study)
     ages = {name: model.training_ages_years for name, model in models.items()}
@@ -58,13 +69,22 @@ def run_group(sources: Sources, design: Design) -> Path:
         "exclusions": pd.DataFrame(sorted(set(notes.exclusions)), columns=Exclusion._fields),
         "review": review,
     }
-    _write_tables(tables, definitions, sources, design)
+    _write_tables(tables, definitions, sources, design, anatomy)
     page = sources.output_dir / "group.html"
     ours = scans["model"][~scans["imported"]].unique()
     own_models = [models[name] for name in sorted(ours) if name in models]
-    for caution in write_group_report(page, study, tables, definitions, notes, own_models):
+    drawings = chain(draw_relevance(relevance.mosaics), draw_centiles(centiles, study))
+    for caution in write_group_report(
+        page, study, tables, definitions, notes, own_models, drawings
+    ):
         logger.warning(caution)
     return page
+
+
+def _with_tables(study: Study, more: dict[str, pd.DataFrame]) -> Study:
+    """Rows are added to a table that is already there."""
+    joined = {name: pd.concat([study.tables.get(name), table]) for name, table in more.items()}
+    return replace(study, tables=study.tables | joined)
 
 
 def _checked(design: Design, scans: pd.DataFrame) -> Design:
@@ -105,7 +125,11 @@ def _note_imported_corrections(scans: pd.DataFrame, models: dict[str, Model], no
 
 
 def _write_tables(
-    tables: dict[str, pd.DataFrame], definitions: dict, sources: Sources, design: Design
+    tables: dict[str, pd.DataFrame],
+    definitions: dict,
+    sources: Sources,
+    design: Design,
+    anatomy: AnatomySettings,
 ) -> None:
     """Write each table with its sidecar, and remove those of ours that this run lacks."""
     folder = sources.output_dir / "group"
@@ -113,7 +137,7 @@ def _write_tables(
     inputs = (*sources.predictions, *sources.quality, *(c.results for c in sources.cohorts))
     if clash := {*map(Path.resolve, inputs)} & {*map(Path.resolve, paths.values())}:
         raise OutputError(f"{clash.pop()} is an input and would be overwritten; move it elsewhere.")
-    settings = json.loads(json.dumps(asdict(sources), default=os.fspath))
+    settings = json.loads(json.dumps(asdict(sources) | asdict(anatomy), default=os.fspath))
     for name, definition in definitions["tables"].items():
         sidecar = paths[name].with_suffix(".json")
         if (table := tables.get(name)) is None:

@@ -1,15 +1,16 @@
 """From predictions and failures to a scan's results table."""
 
 import errno
-import json
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 from brainage_bidsapp.core.errors import BrainAgeError
 from brainage_bidsapp.core.status import Status
-from brainage_bidsapp.dataset.names import sidecar_path
+from brainage_bidsapp.core.store import checksum_of
+from brainage_bidsapp.dataset.explanations import ExplanationFiles
 from brainage_bidsapp.dataset.results import COLUMNS, RESULTS_ENDING, Result, write_results
 from brainage_bidsapp.models.record import Prediction
 from brainage_bidsapp.workflows import derivatives
@@ -62,22 +63,29 @@ def store(
         for row in stored_results(name, settings.output_dir)
         if row.source_sha256 == work.source_sha256
     }
-    try:
-        records = dict(json.loads(sidecar_path(table).read_bytes())["Models"])
-    except (FileNotFoundError, ValueError, KeyError):
-        records = {}
+    records = derivatives.model_records(name, settings.output_dir)
     for task in work.tasks:
         model = task.chosen.model
         if model.name in outcomes:
-            rows[model.name] = _row(task, outcomes[model.name], work.source_sha256)
+            ExplanationFiles(name, settings.output_dir, model.name).remove()
+            rows[model.name] = _row(task, outcome := outcomes[model.name], work.source_sha256)
             records[model.name] = provenance(task.chosen, settings) | {
                 "Methods": methods_text(model),
                 "Citation": model.citation,
                 "TrainingAgesYears": model.training_ages_years,
             }
+            if isinstance(outcome, Prediction):
+                used = derivatives.prepared_path(name, settings.output_dir, model.preparation)
+                records[model.name] |= _for_explaining(outcome, used)
     models = {model: records[model] for model in sorted(rows) if model in records}
     derivatives.write_sidecar(table, work, settings, COLUMNS | {"Models": models})
     write_results(table, rows.values())
+
+
+def _for_explaining(prediction: Prediction, prepared: Path) -> dict[str, object]:
+    """So that a later run explains this input and this member, without predicting again."""
+    facts: dict[str, object] = {"InputChecksum": checksum_of(prepared)} if prepared.exists() else {}
+    return facts | ({"MemberAgesYears": ages} if (ages := prediction.members_years) else {})
 
 
 def _row(task: Task, outcome: Prediction | NoAge, source_sha256: str) -> Result:

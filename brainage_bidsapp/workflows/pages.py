@@ -5,6 +5,7 @@ from pathlib import Path
 
 from brainage_bidsapp.dataset import results
 from brainage_bidsapp.dataset.description import is_simulated
+from brainage_bidsapp.dataset.explanations import ExplanationFiles
 from brainage_bidsapp.dataset.names import ScanName, report_path, sidecar_path
 from brainage_bidsapp.dataset.tsv import read_tsv
 from brainage_bidsapp.workflows.derivatives import FIGURES
@@ -17,11 +18,12 @@ def refresh_page(output_dir: Path, subject: str) -> None:
         report_path(output_dir, subject),
         list(results.find_result_tables(output_dir, subject)),
     )
+    explained = (output_dir / f"sub-{subject}").rglob("sub-*_relevance.json")
     if page.exists() and all(
-        table.stat().st_mtime_ns < page.stat().st_mtime_ns for table in tables
+        path.stat().st_mtime_ns < page.stat().st_mtime_ns for path in (*tables, *explained)
     ):
         return
-    from brainage_bidsapp.reports.participant import ScanSection, write_participant_page
+    from brainage_bidsapp.reports.participant import Explained, ScanSection, write_participant_page
 
     sections = []
     for table in tables:
@@ -32,10 +34,23 @@ def refresh_page(output_dir: Path, subject: str) -> None:
             for model, record in models.items()
         }
         quality = name.path(output_dir, results.QUALITY_ENDING)
+        rows = stored_results(name, output_dir)
+        explanations = [
+            Explained(
+                row=row,
+                record=record,
+                regions=read_tsv(files.regions),
+                figure=files.figure.read_bytes() if files.figure.exists() else b"",
+            )
+            for row in rows
+            for files in [ExplanationFiles(name, output_dir, row.model)]
+            if (record := files.record(row))
+        ]
         sections.append(
             ScanSection(
                 title=name.stem,
-                results=stored_results(name, output_dir),
+                results=rows,
+                explanations=explanations,
                 models=models,
                 quality=_record(quality),
                 quality_columns=_json(sidecar_path(quality)),

@@ -3,15 +3,17 @@
 import hashlib
 import json
 import logging
+import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from brainage_bidsapp.core.errors import BadInputError, BrainAgeError, NothingSelectedError
 from brainage_bidsapp.core.store import checksum_of
 from brainage_bidsapp.dataset import freesurfer
 from brainage_bidsapp.dataset.demographics import Demographics
+from brainage_bidsapp.dataset.explanations import ExplanationFiles
 from brainage_bidsapp.dataset.names import ScanName
 from brainage_bidsapp.dataset.results import RESULTS_ENDING, Result, read_results
 from brainage_bidsapp.dataset.scans import SourceScan, require_labels
@@ -36,7 +38,7 @@ class Target:
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
-    """One row to compute."""
+    """One row, or one explanation, to compute."""
 
     chosen: Chosen
     fingerprint: str
@@ -47,6 +49,11 @@ class Work:
     target: Target
     source_sha256: str
     tasks: tuple[Task, ...]
+    explanations: tuple[Task, ...] = ()  # of these rows, and of stored ones that stay
+
+    @property
+    def size(self) -> int:
+        return len(self.tasks) + len(self.explanations)
 
 
 def find_targets(
@@ -117,13 +124,40 @@ def plan_work(
         source_sha256 = next(iter(stored.values())).source_sha256
         if source_sha256 != now:
             _log.warning("%s cannot be read now; keeping its earlier results.", target.name.stem)
-    tasks = []
+    tasks, explanations = [], []
     for entry in chosen:
         facts = [_freesurfer_facts(target, entry, demographics), provenance(entry, settings)]
         fingerprint, row = _fingerprint(now, facts), stored.get(entry.model.name)
         if not (row and row.fingerprint in (fingerprint, _fingerprint(source_sha256, facts))):
             tasks.append(Task(chosen=entry, fingerprint=fingerprint))
-    return Work(target=target, source_sha256=source_sha256, tasks=tuple(tasks))
+            row = None
+        if settings.explain:
+            atlas = settings.atlas and settings.atlas.checksums
+            task = Task(chosen=entry, fingerprint=_fingerprint(atlas))
+            if row is None or _lacks_explanation(target.name, row, task, settings.output_dir):
+                explanations.append(task)
+    return Work(
+        target=target,
+        source_sha256=source_sha256,
+        tasks=tuple(tasks),
+        explanations=tuple(explanations),
+    )
+
+
+def _lacks_explanation(name: ScanName, row: Result, task: Task, output_dir: Path) -> bool:
+    record = ExplanationFiles(name, output_dir, row.model).record(row)
+    return not math.isnan(row.predicted_age) and record.get("Fingerprint") != task.fingerprint
+
+
+def unfinished_explanations(work: Work, output_dir: Path) -> list[Work]:
+    """Each as a work of its own, to follow any rows that are still missing."""
+    rows = {row.model: row for row in stored_results(work.target.name, output_dir)}
+    return [
+        replace(work, tasks=(), explanations=(task,))
+        for task in work.explanations
+        if not (row := rows.get(task.chosen.model.name))
+        or _lacks_explanation(work.target.name, row, task, output_dir)
+    ]
 
 
 def _fingerprint(*facts: object) -> str:

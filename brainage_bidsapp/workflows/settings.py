@@ -1,8 +1,9 @@
-"""What the participant level was asked to do."""
+"""What the levels were asked to do."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
+from brainage_bidsapp.dataset.labels import AtlasFiles
 from brainage_bidsapp.models.record import Runtime
 
 
@@ -29,5 +30,18 @@ class ParticipantSettings:
     unverified_weights: bool = False
     freesurfer_dir: Path | None = None
     skull_strip: str = "auto"
+    explain: bool = False
+    atlas: AtlasFiles | None = None  # None: CerebrA
     work_dir: Path | None = None  # None: a temporary one per participant
     log_file: Path | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnatomySettings:
+    """The group level's options for explanations and centiles."""
+
+    models_dir: Path
+    explain: bool = False  # whether explanations are expected; those that exist are always used
+    atlas: AtlasFiles | None = None
+    freesurfer_dir: Path | None = None  # of the cohort in BIDS_DIR
+    cohort_freesurfer_dirs: tuple[tuple[str, Path], ...] = ()

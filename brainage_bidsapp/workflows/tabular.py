@@ -1,13 +1,19 @@
 """The rows that need no image, and so no process of their own."""
 
+from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import partial
 
 from brainage_bidsapp.core.status import Status
+from brainage_bidsapp.dataset import volumes
 from brainage_bidsapp.dataset.demographics import Demographics
+from brainage_bidsapp.dataset.freesurfer import Visit
+from brainage_bidsapp.dataset.names import ScanName, sidecar_path
+from brainage_bidsapp.dataset.tsv import write_record
 from brainage_bidsapp.models.record import Model, Prediction, Preparation, Prepared, Runtime
 from brainage_bidsapp.workflows import derivatives
 from brainage_bidsapp.workflows.outcomes import NoAge, attempt, store
-from brainage_bidsapp.workflows.plan import Target, Work, stored_results
+from brainage_bidsapp.workflows.plan import Target, Task, Work, stored_results
 from brainage_bidsapp.workflows.settings import ParticipantSettings
 
 
@@ -23,7 +29,49 @@ def settle(work: Work, settings: ParticipantSettings, demographics: Demographics
     }
     if outcomes:
         store(work, outcomes, settings)
-    return replace(work, tasks=tuple(t for t in work.tasks if t.chosen.model.name not in outcomes))
+    _store_volumes(work, settings)
+    return replace(
+        work,
+        tasks=tuple(t for t in work.tasks if t.chosen.model.name not in outcomes),
+        explanations=tuple(_explain(work, outcomes, settings, demographics)),
+    )
+
+
+def _store_volumes(work: Work, settings: ParticipantSettings) -> None:
+    """For the group level's centiles, so that it need not be given FreeSurfer's folder again."""
+    if (visit := work.target.visit) is None:
+        return
+    path = work.target.name.path(settings.output_dir, volumes.VOLUMES_ENDING)
+    found = attempt(lambda: volumes.from_freesurfer(visit.folder))
+    if isinstance(found, NoAge):
+        path.unlink(missing_ok=True)
+        sidecar_path(path).unlink(missing_ok=True)
+    # Compared by their text, so that NaN equals NaN.
+    elif not path.exists() or repr(attempt(lambda: volumes.from_stored(path))) != repr(found):
+        derivatives.write_sidecar(path, work, settings, volumes.COLUMNS)
+        write_record(path, found._asdict())
+
+
+def _explain(
+    work: Work, settled: Collection[str], settings: ParticipantSettings, demographics: Demographics
+) -> Iterator[Task]:
+    """Store the explanations that need no image, and yield the others."""
+    if not work.explanations:
+        return
+    from brainage_bidsapp.workflows.explaining import explain, why_not
+
+    target = work.target
+    for task in work.explanations:
+        model = task.chosen.model
+        if model.preparation is Preparation.FREESURFER_STATS and target.visit:
+            prepared = attempt(partial(_statistics, target.visit, target.name, demographics))
+            explain(work, task, why_not(model) or prepared, settings)
+        elif model.name not in settled:
+            yield task
+
+
+def _statistics(visit: Visit, name: ScanName, demographics: Demographics) -> Prepared:
+    return Prepared(path=visit.folder, sex=demographics.sex(name))
 
 
 def _outcome(
@@ -36,8 +84,4 @@ def _outcome(
         return NoAge(reason, Status.SKIPPED)
     if model.preparation is not Preparation.FREESURFER_STATS:
         return None
-    return attempt(
-        lambda: model.predict(
-            Prepared(path=visit.folder, sex=demographics.sex(target.name)), runtime
-        )
-    )
+    return attempt(lambda: model.predict(_statistics(visit, target.name, demographics), runtime))

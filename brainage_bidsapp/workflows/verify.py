@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from brainage_bidsapp.core.download import find_copy, install
 from brainage_bidsapp.core.errors import BadInputError, BrainAgeError
@@ -18,11 +19,14 @@ from brainage_bidsapp.models import deepbrainnet, enigma, grid
 from brainage_bidsapp.models.preparation_files import SYNTHSTRIP, files_to_fetch
 from brainage_bidsapp.models.record import Model, Preparation, Prepared, Runtime
 from brainage_bidsapp.models.selection import select_models
+from brainage_bidsapp.stats.centile_curves import days_since_conception
+from brainage_bidsapp.workflows.group_centiles import read_charts
 
 _SIMULATED_AGES_YEARS = (25, 80)
 # A mirrored input moves DeepBrainNet's check value by 0.09 years, and a flipped one by 0.69.
 _SAMPLE_TOLERANCE_YEARS = {"float32": 0.05, "bfloat16": 0.5}
 # For measures that are nobody's: a head of 1.5 l, structures of 4 ml, regions of 2.5 mm by 25 cm2.
+_PEAK_YEARS = {"GMV": 5.9, "sGMV": 14.4, "WMV": 28.7}  # in BrainChart's paper
 _ENIGMA_YEARS = {"male": 15.36023, "female": -32.12638}
 
 
@@ -57,6 +61,20 @@ def verify_model(
             yield _check_sample_brains(runtime, copies, mirror)
     except BrainAgeError as error:
         raise type(error)(f"{model.name}: {error}") from error
+
+
+def verify_charts(models_dir: Path) -> Iterator[str]:
+    charts = read_charts(models_dir)
+    yield "ok: the files are the published ones"
+    ages_years = pd.Series(np.arange(1, 60, 0.05))
+    women = pd.DataFrame(
+        {"age_days": days_since_conception(ages_years), "sex": "female", "version": ""}
+    )
+    for phenotype, published in _PEAK_YEARS.items():
+        peak = ages_years[charts[phenotype].distribution(women).median().argmax()]
+        if abs(peak - published) > 0.11:
+            raise BadInputError(f"BrainChart's {phenotype} peaks at {peak:.1f}, not {published}.")
+    yield "ok: grey, subcortical and white matter peak at the published ages"
 
 
 def _check_enigma() -> str:

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from brainage_bidsapp.models import preparation_files, pyment
+from brainage_bidsapp.models import brainchart, preparation_files, pyment
 from tests import commands, standins
 from tests.loopback import reply, serve
 
@@ -83,11 +83,25 @@ def test_an_interrupted_fetch_leaves_no_bad_file(tmp_path, mirror, copies, how, 
     assert [path.read_bytes() for path in (tmp_path / "pyment").glob("*.h5")] == [body]
 
 
+def test_brainchart_is_fetched_unchanged_and_with_its_terms(tmp_path, mirror, real_data):
+    fetch = ("fetch", "BrainChart", "--mirror", mirror.url, "--unverified-weights")
+    for file in brainchart.FILES.values():
+        mirror.replies[f"/{file.name}"] = [
+            reply(b"other"),
+            reply(file.path(real_data).read_bytes()),
+        ]
+    assert "4 of 4 failed" in run(tmp_path, *fetch, expect=65).stderr
+    assert "CC BY-NC-ND" in run(tmp_path, *fetch).stdout
+    assert "state:         installed" in run(tmp_path, "list", "brainchart").stdout
+    assert "peak at the published ages" in run(tmp_path, "verify", "brainchart").stdout
+
+
 def test_verify_only_reads_the_models_folder(copies, mirror):
     before = {path: path.stat().st_mtime_ns for path in (copies, *copies.rglob("*"))}
     options = ("--unverified-weights", "--nprocs", "1", "--mirror", mirror.url)
     text = run(copies, "verify", *options).stdout
     assert "deepbrainnet\n  not installed" in text
+    assert "brainchart\n  not installed" in text
     assert "pymentfs\n  UNVERIFIED" in text
     assert "ok: simulated brains score" in text
     assert "enigma\n  ok" in text

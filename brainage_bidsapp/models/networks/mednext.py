@@ -1,7 +1,5 @@
 """BrainAgeNeXt's MedNeXt encoder (La Rosa et al. 2025), under the names of its weights."""
 
-from collections.abc import Iterable
-from itertools import starmap
 from pathlib import Path
 from typing import cast
 
@@ -37,15 +35,15 @@ class Block(nn.Module):
         if self.res_conv:
             grid = [-(-side // 2) for side in volume.shape[2:]]
             result = kernels.empty_volume(volume, self.conv3.out_channels, grid)
-
-        def filtered(start: int, stop: int) -> Tensor:
-            slab = kernels.planes(volume, self.stride * start, self.stride * (stop - 1) + 1)
-            return kernels.convolve(slab, self.conv1.weight, self.conv1.bias, stride=self.stride)
-
-        weight, bias = self._normalised_conv2(starmap(filtered, kernels.slabs(result)))
+        # One weight and bias do the work of both norm and conv2.
+        mean, inverse_sd = self.moments(volume, result)
+        scale, weight = self.norm.weight * inverse_sd, self.conv2.weight.flatten(1).double()
+        bias = weight @ (self.norm.bias - mean * scale) + cast(Tensor, self.conv2.bias)
+        weight = weight * scale
 
         def compute(start: int, stop: int) -> Tensor:
-            expanded = kernels.pointwise(filtered(start, stop), weight, bias, gelu=True)
+            filtered = self.filtered(volume, start, stop)
+            expanded = kernels.pointwise(filtered, weight, bias, gelu=True)
             change = kernels.pointwise(expanded, self.conv3.weight, self.conv3.bias)
             if not self.res_conv:
                 return change.add_(volume[:, :, start:stop])
@@ -55,10 +53,20 @@ class Block(nn.Module):
 
         return kernels.fill(result, compute)
 
-    def _normalised_conv2(self, filtered: Iterable[Tensor]) -> tuple[Tensor, Tensor]:
-        """The weight and bias that do the work of ``norm`` and ``conv2`` for these slabs."""
+    def window(self, volume: Tensor, start: int, stop: int) -> Tensor:
+        """The planes of the input that these planes of the output depend on."""
+        return kernels.planes(volume, self.stride * start, self.stride * (stop - 1) + 1)
+
+    def filtered(self, volume: Tensor, start: int, stop: int) -> Tensor:
+        """A slab of ``conv1``'s output."""
+        slab = self.window(volume, start, stop)
+        return kernels.convolve(slab, self.conv1.weight, self.conv1.bias, stride=self.stride)
+
+    def moments(self, volume: Tensor, like_output: Tensor) -> tuple[Tensor, Tensor]:
+        """What ``norm`` subtracts from each channel, and what it then multiplies by."""
         moments = []
-        for slab in filtered:
+        for start, stop in kernels.slabs(like_output):
+            slab = self.filtered(volume, start, stop)
             voxels = slab.movedim(1, -1).flatten(0, -2).float()
             centre = voxels.mean(0)  # squares about each slab's own mean lose no digits
             spread = voxels.sub_(centre).square_().mean(0)
@@ -67,9 +75,7 @@ class Block(nn.Module):
         shares = thicknesses / thicknesses.sum(0)
         mean = (shares * centres).sum(0)
         variance = (shares * (spreads + (centres - mean) ** 2)).sum(0)
-        scale = self.norm.weight * torch.rsqrt(variance + self.norm.eps)
-        weight = self.conv2.weight.flatten(1).double()
-        return weight * scale, weight @ (self.norm.bias - mean * scale) + self.conv2.bias
+        return mean, torch.rsqrt(variance + self.norm.eps)
 
 
 def _apply(conv: nn.Conv3d, slab: Tensor) -> Tensor:
@@ -98,13 +104,23 @@ class MedNeXt(kernels.Network):
         return self.regression_fc(self.mednextv1(volume).mean((2, 3, 4)))
 
     def infer(self, inputs: Tensor) -> Tensor:
-        stem = cast(nn.Conv3d, self.mednextv1.stem)
-        volume = kernels.empty_volume(inputs, stem.out_channels, inputs.shape[2:])
-        kernels.fill(volume, lambda start, stop: _apply(stem, inputs[:, :, start:stop]))
-        for module in self.modules():
-            if isinstance(module, Block):
-                volume = module.infer(volume)
+        volume = self.embed(inputs)
+        for block in self.blocks:
+            volume = block.infer(volume)
         return self.regression_fc(volume.float().mean((2, 3, 4)))
+
+    @property
+    def stem(self) -> nn.Conv3d:
+        return cast(nn.Conv3d, self.mednextv1.stem)
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [module for module in self.modules() if isinstance(module, Block)]
+
+    def embed(self, inputs: Tensor) -> Tensor:
+        """The stem's output."""
+        volume = kernels.empty_volume(inputs, self.stem.out_channels, inputs.shape[2:])
+        return kernels.fill(volume, lambda start, stop: _apply(self.stem, inputs[:, :, start:stop]))
 
 
 def load(path: Path) -> MedNeXt:

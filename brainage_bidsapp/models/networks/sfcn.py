@@ -31,19 +31,23 @@ class Sfcn(kernels.Network):
 
     def infer(self, volume: Tensor) -> Tensor:
         for block in self.blocks:
-            volume = _pooled_block(block, volume)
+            volume = pooled_block(block, volume)
         return self._head(volume.float())
 
     def _head(self, volume: Tensor) -> Tensor:
         return self.predictions(self.top(volume).relu().mean((2, 3, 4)))
 
 
-def _pooled_block(conv: nn.Conv3d, volume: Tensor) -> Tensor:
+def under_pool(conv: nn.Conv3d, volume: Tensor, start: int, stop: int) -> Tensor:
+    """The convolution's output in the planes that are pooled into ``start`` to ``stop``."""
+    return kernels.convolve(kernels.planes(volume, 2 * start, 2 * stop), conv.weight, conv.bias)
+
+
+def pooled_block(conv: nn.Conv3d, volume: Tensor) -> Tensor:
     """Pools each slab while it is in the cache, and before the ReLU, which commutes with it."""
 
     def compute(start: int, stop: int) -> Tensor:
-        slab = kernels.convolve(kernels.planes(volume, 2 * start, 2 * stop), conv.weight, conv.bias)
-        return kernels.pool(slab).relu_()
+        return kernels.pool(under_pool(conv, volume, start, stop)).relu_()
 
     grid = [side // 2 for side in volume.shape[2:]]
     return kernels.fill(kernels.empty_volume(volume, conv.out_channels, grid), compute)

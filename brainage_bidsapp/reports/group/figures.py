@@ -17,8 +17,9 @@ from brainage_bidsapp.reports.group.panels import (
     styles_for,
 )
 from brainage_bidsapp.stats.design import POOLED
-from brainage_bidsapp.stats.samples import comparisons, controls_of
+from brainage_bidsapp.stats.samples import controls_of
 from brainage_bidsapp.stats.study import Study
+from brainage_bidsapp.stats.subgroups import subgroups
 
 _MAX_BOXES = 40
 _GAP = "Gap (years)"
@@ -57,11 +58,11 @@ def draw_all(study: Study) -> Iterator[Drawing]:
             caption = (
                 f"The controls' raw gap by {factor}, medians above; dotted: the overall median."
             )
-            figure = _boxes(controls.dropna(subset=factor), factor, styles)
+            figure = boxes(controls.dropna(subset=factor), factor, styles)
             yield Drawing(f"factor-{number}", "factors", caption, figure)
     if not sample["is_control"].all() and len(grouped := _with_groups(study)):
         caption = "The raw gap by group, medians above; dotted: the controls' median."
-        yield Drawing("groups", "patients", caption, _boxes(grouped, "group", styles))
+        yield Drawing("groups", "patients", caption, boxes(grouped, "group", styles))
     if "ranking" in tables:
         caption = "Matched effect sizes with 95% intervals, against each model's error in controls."
         yield Drawing("sensitivity", "patients", caption, _sensitivity(tables["ranking"]))
@@ -130,26 +131,33 @@ def _decades(table: pd.DataFrame) -> Figure:
 
 
 def _with_groups(study: Study) -> pd.DataFrame:
-    """Controls once, and patients once for each group or condition; cohorts with patients only."""
-    parts = [
-        rows[~rows["is_control"]] for _, rows in comparisons(study.sample, study.design.conditions)
-    ]
-    patients, controls = pd.concat(parts), controls_of(study.sample)
-    return pd.concat([controls[controls["cohort"].isin(patients["cohort"])], patients])
+    """Of the cohorts that have patients."""
+    rows = subgroups(study.sample, study.design)
+    return rows[rows["cohort"].isin(rows["cohort"][~rows["is_control"]])]
 
 
-def _boxes(sample: pd.DataFrame, column: str, styles: dict) -> Figure:
-    """A panel per model and a box per cohort and label, the controls' first."""
+def boxes(
+    sample: pd.DataFrame,
+    column: str,
+    styles: dict,
+    *,
+    panel: str = "model",
+    value: str = "gap",
+    label: str = _GAP,
+    line: float | None = None,
+) -> Figure:
+    """A box per cohort and label, the controls' first. The line is by default at their median."""
     sample = sample.assign(patient=~sample["is_control"])
     keys = ["cohort", "patient", column]
-    boxes = sample.groupby(keys).size().nlargest(_MAX_BOXES).sort_index().index
-    models, width = sorted(sample["model"].unique()), max(3.4, 0.45 * len(boxes))
-    figure, panels = panel_grid(models, ("", _GAP), width=width)
-    for model, rows in sample.groupby("model"):
-        axes, gaps = panels[model], dict(iter(rows.groupby(keys)["gap"]))
-        places = [place for place, box in enumerate(boxes) if box in gaps]
+    shown = sample.groupby(keys).size().nlargest(_MAX_BOXES).sort_index().index
+    titles, width = sorted(sample[panel].unique()), max(3.4, 0.45 * len(shown))
+    figure, panels = panel_grid(titles, ("", label), width=width)
+    form = "z.1f" if value == "gap" else ".2f"
+    for title, rows in sample.groupby(panel):
+        axes, values = panels[title], dict(iter(rows.groupby(keys)[value]))
+        places = [place for place, box in enumerate(shown) if box in values]
         drawn = axes.boxplot(
-            [gaps[boxes[place]] for place in places] or [[]],
+            [values[shown[place]] for place in places] or [[]],
             positions=places or [0],
             widths=0.7,
             patch_artist=True,
@@ -158,13 +166,13 @@ def _boxes(sample: pd.DataFrame, column: str, styles: dict) -> Figure:
             flierprops={"markersize": 2, "markeredgewidth": 0.4},
         )
         for place, patch, median in zip(places, drawn["boxes"], drawn["medians"], strict=False):
-            patch.set_facecolor((styles[boxes[place][0]]["color"], 0.5))
-            label, top = f"{median.get_ydata()[0]:z.1f}", axes.get_xaxis_transform()
-            axes.text(place, 1, label, transform=top, ha="center", va="top", fontsize=8)
+            patch.set_facecolor((styles[shown[place][0]]["color"], 0.5))
+            text, top = format(median.get_ydata()[0], form), axes.get_xaxis_transform()
+            axes.text(place, 1, text, transform=top, ha="center", va="top", fontsize=8)
         axes.margins(y=0.12)
-        if len(controls := controls_of(rows)):
-            axes.axhline(controls["gap"].median(), color="black", linewidth=0.8, linestyle=":")
-        names = [shorten(str(box[2])) for box in boxes]
+        if np.isfinite(level := controls_of(rows)[value].median() if line is None else line):
+            axes.axhline(level, color="black", linewidth=0.8, linestyle=":")
+        names = [shorten(str(box[2])) for box in shown]
         slanted: dict[str, Any] = (
             {"rotation": 35, "ha": "right"}
             if max(map(len, names)) * len(names) > 11 * width
@@ -172,7 +180,7 @@ def _boxes(sample: pd.DataFrame, column: str, styles: dict) -> Figure:
         )
         axes.set_xticks(range(len(names)), names, **slanted)
         axes.set_xlim(-0.6, len(names) - 0.4)
-    add_legend(figure, {name: styles[name] | {"marker": "s"} for name in boxes.unique("cohort")})
+    add_legend(figure, {name: styles[name] | {"marker": "s"} for name in shown.unique("cohort")})
     return figure
 
 

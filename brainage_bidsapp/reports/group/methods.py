@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from brainage_bidsapp import __version__
+from brainage_bidsapp.models import brainchart
 from brainage_bidsapp.models.record import Model
 from brainage_bidsapp.stats import accuracy, calibration, matching
 from brainage_bidsapp.stats.study import Study
@@ -15,9 +16,14 @@ REFERENCES = (
 )
 
 
+def references(study: Study, own_models: Sequence[Model]) -> list[str]:
+    charts = [brainchart.CITATION] * ("centiles" in study.tables)
+    return [*REFERENCES, *dict.fromkeys(model.citation for model in own_models), *charts]
+
+
 def methods(study: Study, own_models: Sequence[Model]) -> list[str]:
     """Paragraphs."""
-    paragraphs = (_data(study, own_models), _analyses(study))
+    paragraphs = (_data(study, own_models), _analyses(study), _anatomy(study))
     return list(filter(None, (" ".join(sentences) for sentences in paragraphs)))
 
 
@@ -44,6 +50,32 @@ def _data(study: Study, own_models: Sequence[Model]) -> Iterator[str]:
         yield f"Cross-sectional analyses used each person's earliest usable scan{tied}."
     if design.robust_errors:
         yield "Their standard errors were heteroscedasticity-consistent (HC3)."
+
+
+def _anatomy(study: Study) -> Iterator[str]:
+    if (table := study.tables.get("relevance")) is not None:
+        in_years = table["unit"] == "years"
+        if len(maps := table[~in_years]):
+            stretched = "stretched to the template's size if only rigidly aligned, "
+            yield (
+                f"Layer-wise relevance maps of {', '.join(maps['model'].unique())} were masked to "
+                f"the brain, {stretched * (not study.design.paper_statistics)}divided by their "
+                "largest absolute value and averaged. A region's score is the signed mean within "
+                f"the atlas {maps['atlas'].iloc[0]}."
+            )
+        if linear := ", ".join(table["model"][in_years].unique()):
+            yield (
+                f"Predictions of {linear} were split exactly into the years that each region adds "
+                "to the age of a reference brain."
+            )
+    if (table := study.tables.get("centile_offsets")) is not None:
+        yield (
+            f"Centiles of volumes measured by {' and '.join(table['measured_by'].unique())} were "
+            "computed from the BrainChart models (Bethlehem et al. 2022), with offsets fitted by "
+            "penalised likelihood on each site's controls."
+        )
+    if "centile_gap" in study.tables:
+        yield "The gap was regressed on each centile, adjusting for group and the covariates."
 
 
 def _analyses(study: Study) -> Iterator[str]:

@@ -4,7 +4,8 @@ import io
 import os
 import re
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -17,8 +18,8 @@ from brainage_bidsapp.core.atomic import atomic_path
 from brainage_bidsapp.dataset.sources import Notes
 from brainage_bidsapp.models.record import Model
 from brainage_bidsapp.reports.group import findings
-from brainage_bidsapp.reports.group.figures import draw_all
-from brainage_bidsapp.reports.group.methods import REFERENCES, methods
+from brainage_bidsapp.reports.group.figures import Drawing, draw_all
+from brainage_bidsapp.reports.group.methods import methods, references
 from brainage_bidsapp.reports.page import data_uri, write_page
 from brainage_bidsapp.stats.study import Study
 
@@ -33,7 +34,8 @@ _STYLE: dict[Any, Any] = {
     "pdf.fonttype": 42,  # journals ask for embedded TrueType
 }
 _OUR_FIGURES = re.compile(
-    r"(ages|predicted_age|decades|bland_altman|factor-\d+|groups|sensitivity|z_scores)\.(png|pdf)"
+    r"(ages|predicted_age|decades|bland_altman|factor-\d+|groups|sensitivity|z_scores"
+    r"|relevance-.+|(population_)?centiles|centile_gap-\w+)\.(png|pdf)"
 )
 # Each section's title, its open tables and its folded ones.
 _SECTIONS = {
@@ -52,6 +54,8 @@ _SECTIONS = {
         "ancova effect_sizes matching_balance",
     ),
     "calibration": ("Single people", "calibration", "predictions"),
+    "relevance": ("What the models rely on", "relevance_top", "relevance relevance_regions"),
+    "centiles": ("BrainChart centiles", "centile_groups centile_gap", "centile_offsets centiles"),
     "repeats": ("Repeated scans", "reliability change change_contrasts", ""),
     "review": ("Scans that need a look", "review", ""),
     "left-out": ("What was left out", "skipped", "exclusions"),
@@ -73,9 +77,11 @@ def write_group_report(
     definitions: dict,
     notes: Notes,
     own_models: Sequence[Model],
+    more_drawings: Iterable[Drawing] = (),
 ) -> list[str]:
     """Write the page and its figures. Returns the cautions that it opens with."""
-    figures = list(_write_figures(study, path.parent / "group" / "figures"))
+    drawings = chain(draw_all(study), more_drawings)
+    figures = list(_write_figures(drawings, path.parent / "group" / "figures"))
     linked = study.scans[study.scans["report"] != ""]
     pages = dict(
         zip(linked[["cohort", "participant_id"]].itertuples(False), linked["report"], strict=True)
@@ -111,19 +117,19 @@ def write_group_report(
         remarks=notes.remarks,
         sections=sections,
         methods=methods(study, own_models),
-        references=[*REFERENCES, *dict.fromkeys(model.citation for model in own_models)],
+        references=references(study, own_models),
     )
     return alerts + cautions
 
 
-def _write_figures(study: Study, folder: Path) -> Iterator[dict[str, object]]:
+def _write_figures(drawings: Iterable[Drawing], folder: Path) -> Iterator[dict[str, object]]:
     """Each figure as PNG and PDF for print, and a smaller copy for the page."""
     for stale in folder.glob("*"):
         if _OUR_FIGURES.fullmatch(stale.name):
             stale.unlink()
     with mpl.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables have the label in full
-        for name, section, caption, figure in draw_all(study):
+        for name, section, caption, figure in drawings:
             with atomic_path(folder / f"{name}.png") as draft:
                 figure.savefig(draft, dpi=_PRINT_DPI, pil_kwargs={"compress_level": 3})
                 with Image.open(draft) as image:
@@ -167,4 +173,6 @@ def _text(column: str, value: object) -> str:
         return ""
     if re.fullmatch(r"p|p_\w+|\w+_p", column):
         return "<0.001" if value < 0.001 else f"{value:.3f}"
+    if column.startswith("score"):
+        return f"{value:.3g}"
     return f"{value:.2g}" if column == "slope" and abs(value) < 0.01 else f"{value:z.2f}"

@@ -1,0 +1,1 @@
+"""Why a model gave its age: relevance maps, exact contributions and regional scores."""

@@ -1,0 +1,91 @@
+"""Exact explanations of linear models: the years that each measure adds to a baseline."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from brainage_bidsapp.dataset.tsv import read_tsv
+from brainage_bidsapp.imaging.template import GRID, read_regions
+from brainage_bidsapp.imaging.volume import Volume
+from brainage_bidsapp.models import enigma
+from brainage_bidsapp.models.morphometry import Weights
+
+ENIGMA_REFERENCE = Path(__file__).with_name("data") / "enigma_reference.tsv"
+
+
+class Term(NamedTuple):
+    measure: str
+    region: str
+    value: float
+    reference: float
+    years: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Contributions:
+    baseline_years: float  # the age of a brain in which every measure has its reference value
+    reference: str  # what brain that is
+    terms: tuple[Term, ...]
+
+    @property
+    def age_years(self) -> float:
+        return self.baseline_years + sum(term.years for term in self.terms)
+
+    def by_region(self) -> dict[str, float]:
+        return _totals((term.region, term.years) for term in self.terms)
+
+
+def of_weights(weights: Weights, measures: Mapping[str, float]) -> Contributions:
+    """A measure that is named after no CerebrA region is a region of its own."""
+    names = weights.names.tolist()
+    values = np.array([measures[name] for name in names])
+    years = (values - weights.means) / weights.spreads * weights.coefficients
+    regions = "|".join({region.name.partition("_")[2] for region in read_regions()})
+    pattern = re.compile(rf"(?:left_|right_)?({regions})_(?:ml|[a-z]+_[a-z]+)")
+    places = [found[1] if (found := pattern.fullmatch(name)) else name for name in names]
+    return Contributions(
+        baseline_years=float(weights.intercept_years),
+        reference="the mean of its training data",
+        terms=tuple(
+            map(Term, names, places, *(x.tolist() for x in (values, weights.means, years)))
+        ),
+    )
+
+
+def of_enigma(features: Mapping[str, float], sex: str) -> Contributions:
+    """Its intercept is the age of a brain of no size, so a typical brain is the baseline."""
+    typical = {row["term"]: float(row[sex]) for row in read_tsv(ENIGMA_REFERENCE)}
+    slopes = enigma.coefficients(sex)
+    return Contributions(
+        baseline_years=enigma.age_years(typical, sex),
+        reference=f"a typical {sex} adult",
+        terms=tuple(
+            Term(term, enigma.region_of(term), x, typical[term], slopes[term] * (x - typical[term]))
+            for term, x in features.items()
+        ),
+    )
+
+
+def paint(contributions: Contributions) -> Volume | None:
+    """Each zone's years, spread evenly over its voxels; None unless every measure has a zone."""
+    from brainage_bidsapp.imaging.measures import load_parcels
+
+    parcels = load_parcels()
+    zones = _totals((term.measure.rpartition("_")[0], term.years) for term in contributions.terms)
+    if not zones.keys() <= set(parcels.zone_names):
+        return None
+    years = np.array([0, *(zones.get(name, 0) for name in parcels.zone_names)])
+    per_voxel = years / np.bincount(parcels.zones.ravel())
+    return Volume(per_voxel.astype(np.float32)[parcels.zones], GRID.affine)
+
+
+def _totals(pairs: Iterable[tuple[str, float]]) -> dict[str, float]:
+    totals: defaultdict[str, float] = defaultdict(float)
+    for name, years in pairs:
+        totals[name] += years
+    return dict(totals)
