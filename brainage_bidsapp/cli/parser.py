@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from brainage_bidsapp import __version__
-from brainage_bidsapp.cli import group, participant
+from brainage_bidsapp.cli import group, participant, train
 from brainage_bidsapp.cli.exit_codes import Parser
 from brainage_bidsapp.core.errors import NothingSelectedError, UsageError
 
@@ -15,7 +15,7 @@ _LABEL = re.compile(r"[A-Za-z0-9+]+")
 def build_parser() -> argparse.ArgumentParser:
     parser = Parser(
         prog="brainage-bidsapp",
-        usage="%(prog)s BIDS_DIR OUTPUT_DIR {participant,group} [options]",
+        usage="%(prog)s BIDS_DIR OUTPUT_DIR {participant,group,train} [options]",
         description="Brain ages from raw T1-weighted MRI, and statistics on them. "
         "Options may be spelled with hyphens or underscores.",
         allow_abbrev=False,  # a script's abbreviation would break when an option is added
@@ -25,7 +25,8 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "analysis_level",
         metavar="LEVEL",
-        help="participant (or subject): scans to ages; group (or dataset): ages to statistics",
+        help="participant (or subject): scans to ages; group (or dataset): ages to statistics; "
+        "train: a cohort to a model of its own",
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     parser.add_argument("-v", "--verbose", action="count", default=0, help="show the whole log")
@@ -45,6 +46,7 @@ def build_parser() -> argparse.ArgumentParser:
         )
     participant.add_options(parser)
     group.add_options(parser)
+    train.add_options(parser)
     return parser
 
 

@@ -90,7 +90,7 @@ def _model(manifest: Manifest, manifest_path: Path) -> Model:
             architecture=manifest.architecture,
             width=float(network["width"]),
             grid=Grid(tuple(network["shape"]), np.array(network["affine"], float).reshape(4, 4)),
-            half_interval_years=float(network["half_interval_years"]),
+            half_interval_years=float(network["half_interval_years"] or "nan"),
         )
         own = {"predict": functools.partial(trained_network.predict, recipe)}
     summary = f"A {kind}, trained on {manifest.training_cohorts}, was applied."

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from brainage_bidsapp.core.errors import UsageError
+
 PERSON = ["model", "cohort", "person"]
 _DEFAULTS = {"cohort": "cohort", "model": "model", "session_id": "", "source": ""}
 
@@ -32,6 +34,15 @@ def complete(predictions: pd.DataFrame) -> pd.DataFrame:
     if scans.duplicated(key).any():
         raise ValueError(f"Rows repeat the same {', '.join(key)}.")
     return scans.sort_values(key, ignore_index=True)
+
+
+def check_baseline(baseline_session: str | None, scans: pd.DataFrame) -> None:
+    sessions = sorted(set(scans["session_id"]) - {""})
+    if baseline_session and baseline_session not in sessions:
+        raise UsageError(
+            f"No scan is from {baseline_session}. "
+            f"The sessions are: {', '.join(sessions[:20]) or 'none'}."
+        )
 
 
 def order_visits(scans: pd.DataFrame, baseline_session: str | None = None) -> pd.DataFrame:

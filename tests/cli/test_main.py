@@ -57,7 +57,7 @@ def test_the_prefix_goes_exactly_once(tmp_path):
         ("{bids} {bids} participant", 64, "input data set"),
         ("{bids} {bids}/out group", 64, "input data set"),
         ("{bids} {out} participant -w {bids}/work", 64, "input data set"),
-        ("{bids} {out} session", 17, "participant or group"),
+        ("{bids} {out} session", 17, "participant, group or train"),
         ("{bids}/nothing {out} participant", 66, "not a folder"),
         ("{bids}/sub-0050772 {out} participant", 16, "dataset_description.json"),
         ("{bids} {out} participant --participant-label 50772", 18, "did you mean sub-0050772"),

@@ -1,0 +1,1 @@
+"""The train level's report and model cards."""

@@ -1,0 +1,35 @@
+"""What the train level was asked to do."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True, kw_only=True)
+class RidgeSettings:
+    alpha_range: tuple[float, float] = (1e-5, 1e5)
+    alpha_count: int = 100
+    training_sets: int = 10
+    training_size: int | None = None  # None: four fifths of the training controls, at most 5,000
+    sensitive_to: tuple[str, ...] = ()  # by default, every group and condition
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkSettings:
+    resolution: float = 2.0  # mm
+    width: float = 1.0
+    steps: int | None = None  # None: as many passes over the training controls as the paper's
+    seeds: int = 3
+    training_fractions: tuple[float, ...] = (0.25, 0.5, 1.0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainSettings:
+    name: str
+    architecture: str
+    options: RidgeSettings | NetworkSettings
+    seed: int = 0
+    features: Path | None = None
+    freesurfer_dir: Path | None = None
+    work_dir: Path | None = None
+    device: str = "cpu"
+    precision: str = "float32"
