@@ -32,7 +32,7 @@ from brainage_bidsapp.workflows.processes import run_each
 from brainage_bidsapp.workflows.settings import ParticipantSettings
 from brainage_bidsapp.workflows.tabular import settle
 
-_PRELOAD = "brainage_bidsapp.workflows.preload"
+_PRELOAD = ("brainage_bidsapp.workflows.preload", "brainage_bidsapp.workflows.preload_template")
 _BASIC_GB, _NETWORK_GB = 2.0, 3.0  # per process
 _log = logging.getLogger(__name__)
 
@@ -159,7 +159,7 @@ class _Run:
                 _run_job,
                 self._jobs(subjects),
                 processes=self.processes,
-                preload=[_PRELOAD],
+                preload=_PRELOAD if len(subjects) > 1 else _PRELOAD[:1],
                 finished=self._finished,
             )
             subjects, self.elsewhere = self.elsewhere, []

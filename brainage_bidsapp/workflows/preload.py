@@ -5,10 +5,7 @@ import gc
 # Imports make no garbage, yet looking for it takes a quarter of their time.
 gc.disable()
 try:
-    from brainage_bidsapp.imaging.measures import load_parcels
-    from brainage_bidsapp.workflows import graph  # noqa: F401
-
-    load_parcels()
+    from brainage_bidsapp.workflows import graph, participant  # noqa: F401
 finally:
     gc.freeze()  # so that the children's collections do not copy the shared pages
     gc.enable()
