@@ -1,10 +1,13 @@
 """The four volumes that BrainChart has curves for, from FreeSurfer's measures or from ours."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from brainage_bidsapp.dataset.freesurfer import read_stats, stats_files
+from brainage_bidsapp.core.errors import UnusableScanError
+from brainage_bidsapp.dataset.freesurfer import Visit, read_stats, stats_files
 from brainage_bidsapp.dataset.tsv import number, read_tsv
 
 VOLUMES_ENDING = "desc-freesurfer_volumes.tsv"  # one row
@@ -28,8 +31,8 @@ class Volumes(NamedTuple):
     ventricles_mm3: float
 
 
-def from_freesurfer(folder: Path) -> Volumes:
-    stats = read_stats(stats_files(folder)[0])
+def from_freesurfer(visit: Visit) -> Volumes:
+    stats = read_stats(stats_files(visit.folder)[0])
 
     def measure(name: str) -> float:
         return stats.get(("Measure", name), math.nan)
@@ -51,13 +54,22 @@ def from_freesurfer(folder: Path) -> Volumes:
 
 
 def from_stored(path: Path) -> Volumes:
-    version, *cells = (read_tsv(path)[0][column] for column in COLUMNS)
-    return Volumes(version, *map(number, cells))
+    with _reading(path) as row:
+        version, *cells = (row[column] for column in COLUMNS)
+        return Volumes(version, *map(number, cells))
 
 
 def from_measures(path: Path) -> Volumes:
     """From a ``_morph.tsv``. BrainChart's ventricles leave out the third and the fourth."""
-    row = read_tsv(path)[0]
     lateral = [f"{s.lower()}_{part}lateral_ventricle" for s in _SIDES for part in ("", "inferior_")]
     parts = (["cortex"], ["white_matter"], ["subcortex"], lateral)
-    return Volumes("", *(1000 * sum(number(row[f"{n}_ml"]) for n in names) for names in parts))
+    with _reading(path) as row:
+        return Volumes("", *(1000 * sum(number(row[f"{n}_ml"]) for n in names) for names in parts))
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[dict[str, str]]:
+    try:
+        yield read_tsv(path)[0]
+    except (LookupError, TypeError, ValueError) as error:
+        raise UnusableScanError(f"{path} is not as the participant level wrote it") from error

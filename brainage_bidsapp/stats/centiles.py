@@ -67,8 +67,11 @@ def score_visits(
         rows.loc[study.index, "normalised_volume_ml"] = population.ppf(centiles) / 1000
         rows.loc[study.index[far], "reason"] = "the volume is implausible; check the segmentation"
         widening = fitted[1] if chart.sigma.study_sd else np.nan
-        offsets.append((*labels, len(controls), fitted[0], widening))
-    columns = [*_STUDY, "n_controls", "mu_offset", "sigma_offset"]
+        drift = (np.nan, np.nan)
+        if controls["age"].nunique() > 1:
+            drift = stats.spearmanr(controls["age"], rows.loc[controls.index, "centile"])
+        offsets.append((*labels, len(controls), fitted[0], widening, *drift))
+    columns = [*_STUDY, "n_controls", "mu_offset", "sigma_offset", "age_rho", "age_p"]
     return rows.assign(volume_ml=rows["volume_mm3"] / 1000), pd.DataFrame(offsets, columns=columns)
 
 

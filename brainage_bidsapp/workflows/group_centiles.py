@@ -2,8 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,7 @@ from brainage_bidsapp.models.record import Preparation
 from brainage_bidsapp.models.selection import fetch_command
 from brainage_bidsapp.stats import centiles
 from brainage_bidsapp.stats.centile_curves import Chart, read_chart
+from brainage_bidsapp.stats.linear import holm
 from brainage_bidsapp.stats.study import Study
 from brainage_bidsapp.stats.subgroups import in_visit_order
 from brainage_bidsapp.workflows.derivatives import model_records
@@ -36,6 +38,7 @@ _COLUMNS = [
     *("centile", "population_centile", "normalised_volume_ml", "reason"),
 ]
 _Found = tuple[str, volumes.Volumes, str]  # who measured, the volumes, and why there are none
+_Source = TypeVar("_Source")
 _NONE = volumes.Volumes("", *[math.nan] * 4)
 
 
@@ -106,6 +109,11 @@ def _note(scored: pd.DataFrame, offsets: pd.DataFrame, notes: Notes) -> None:
             f"centiles of {', '.join(few['cohort'].unique())} rest on as few as "
             f"{few['n_controls'].min()}."
         )
+    for cohort, rows in offsets[holm(offsets["age_p"].astype(float)) < 0.05].groupby("cohort"):
+        notes.cautions.append(
+            f"The controls' centiles of {', '.join(rows['phenotype'].unique())} change with age in "
+            f"{cohort}, so the curves fit poorly there. Compare only people of like ages."
+        )
     doubtful = scored[scored["reason"] != ""].drop_duplicates(centiles.VISIT)
     if len(doubtful):
         notes.remarks.append(
@@ -126,10 +134,7 @@ def _reconstructions(
             subject, session = key.participant_id[4:], key.session_id[4:] or None
             alone = known.get((subject, None)) if sessions[key.participant_id] == 1 else None
             if visit := known.get((subject, session)) or alone:
-                try:
-                    found[key] = centiles.FREESURFER, volumes.from_freesurfer(visit.folder), ""
-                except UnusableScanError as error:
-                    found[key] = centiles.FREESURFER, _NONE, str(error)
+                found[key] = _read(centiles.FREESURFER, volumes.from_freesurfer, visit)
         if len(found) == before:
             notes.cautions.append(f"No reconstruction in {folder} belongs to anyone in {cohort}.")
     return found
@@ -152,16 +157,29 @@ def _stored(scans: pd.DataFrame, sources: Sources) -> dict[tuple, _Found]:
     """FreeSurfer's volumes as the participant level kept them, else the mean of the visit's own."""
     theirs: dict[tuple, _Found] = {}
     ours = defaultdict(list)
-    keys = [*centiles.VISIT, "source", "folder"]
-    for (*visit, source, folder), rows in own_results(scans, sources).groupby(keys):
+    # Only an age shows that our measures are of a scan that passed the checks.
+    rows = own_results(scans.assign(aged=scans["model"].where(scans["predicted_age"] > 0)), sources)
+    models = rows.groupby([*centiles.VISIT, "source", "folder"])["aged"].agg(list)
+    for (*visit, source, folder), names in models.items():
         name = ScanName(source)
         if (path := name.path(folder, volumes.VOLUMES_ENDING)).exists():
-            theirs[*visit] = centiles.FREESURFER, volumes.from_stored(path), ""
+            theirs[*visit] = _read(centiles.FREESURFER, volumes.from_stored, path)
+            continue
         records = model_records(name, folder)
-        # Only an age shows that the measures are of a scan that passed the checks.
-        aged = rows["model"][rows["predicted_age"].notna()]
-        measured = any(records.get(m, {}).get("Preparation") == Preparation.MEASURES for m in aged)
+        measured = any(records.get(m, {}).get("Preparation") == Preparation.MEASURES for m in names)
         if measured and (path := name.path(folder, MEASURES_ENDING)).exists():
-            ours[*visit].append(volumes.from_measures(path)[1:])
-    means = {key: volumes.Volumes("", *np.mean(each, axis=0)) for key, each in ours.items()}
-    return {key: (centiles.OWN, mean, "") for key, mean in means.items()} | theirs
+            ours[*visit].append(_read(centiles.OWN, volumes.from_measures, path))
+    return {visit: _mean(found) for visit, found in ours.items()} | theirs
+
+
+def _read(tool: str, reader: Callable[[_Source], volumes.Volumes], source: _Source) -> _Found:
+    try:
+        return tool, reader(source), ""
+    except UnusableScanError as error:
+        return tool, _NONE, str(error)
+
+
+def _mean(scans: list[_Found]) -> _Found:
+    _, values, reasons = zip(*scans, strict=True)
+    means = np.mean([each[1:] for each in values], axis=0)
+    return centiles.OWN, volumes.Volumes("", *means), max(reasons)

@@ -42,7 +42,7 @@ def _store_volumes(work: Work, settings: ParticipantSettings) -> None:
     if (visit := work.target.visit) is None:
         return
     path = work.target.name.path(settings.output_dir, volumes.VOLUMES_ENDING)
-    found = attempt(lambda: volumes.from_freesurfer(visit.folder))
+    found = attempt(lambda: volumes.from_freesurfer(visit))
     if isinstance(found, NoAge):
         path.unlink(missing_ok=True)
         sidecar_path(path).unlink(missing_ok=True)

@@ -2,6 +2,7 @@ import math
 
 import pytest
 
+from brainage_bidsapp.dataset.freesurfer import Visit
 from brainage_bidsapp.dataset.volumes import from_freesurfer
 
 ROWS = {"Lateral-Ventricle": 5000, "Inf-Lat-Vent": 300, "choroid-plexus": 700}
@@ -26,9 +27,9 @@ def write_aseg(folder, rows=ROWS, **measures):
 )
 def test_each_version_of_freesurfer(tmp_path, measures, expected):
     folder = write_aseg(tmp_path, CortexVol=5, SubCortGrayVol=6, TotalGrayVol=99, **measures)
-    assert from_freesurfer(folder) == pytest.approx(expected, nan_ok=True)
+    assert from_freesurfer(Visit("1", None, (folder,))) == pytest.approx(expected, nan_ok=True)
 
 
 def test_a_real_file(real_data):
-    found = from_freesurfer(real_data / "freesurfer" / "sub-JUK03")
+    found = from_freesurfer(Visit("1", None, (real_data / "freesurfer" / "sub-JUK03",)))
     assert found == ("FS6_T1", 587005.528501, 463198, 61052, 15548)

@@ -122,6 +122,14 @@ def test_too_few_controls_leave_only_the_population_centile():
     assert scored["population_centile"].to_numpy() == pytest.approx(scored["drawn"])
 
 
+def test_curves_that_do_not_fit_show_as_a_drift_with_age():
+    rows = people(100, CHART)
+    by_chance = rows["age"].corr(rows["drawn"], method="spearman")
+    assert score(rows)[1]["age_rho"][0] == pytest.approx(by_chance, abs=0.01)
+    steeper = rows.assign(volume_mm3=rows["volume_mm3"] * (1.2 - rows["age"] / 250))
+    assert score(steeper)[1]["age_rho"][0] < by_chance - 0.3
+
+
 def test_a_failed_segmentation_does_not_bend_the_offsets():
     rows = people(30, CHART)
     scored, offsets = score(rows, people(1, CHART, seed=1).assign(volume_mm3=500.0))

@@ -9,9 +9,10 @@ import pandas as pd
 import pytest
 
 from brainage_bidsapp.core.atomic import write_json
+from brainage_bidsapp.core.status import Status
 from brainage_bidsapp.dataset import explanations
 from brainage_bidsapp.dataset.names import ScanName, sidecar_path
-from brainage_bidsapp.dataset.tsv import write_tsv
+from brainage_bidsapp.dataset.tsv import write_record, write_tsv
 from brainage_bidsapp.explain import atlas, pooling
 from brainage_bidsapp.imaging.volume import Volume
 from brainage_bidsapp.reports.group import page
@@ -124,6 +125,40 @@ def test_centiles_from_freesurfer_with_stand_in_curves(tmp_path, monkeypatch):
     slope = output_table(out, "centile_gap").set_index("phenotype")["slope"]["GMV"]
     assert slope == pytest.approx(-1, abs=0.1)
     assert (out / "group/figures/centiles.png").exists()
+
+
+def test_centiles_from_our_own_measures_per_visit_and_site(tmp_path, monkeypatch):
+    charts, bids, out = stand_in_charts(), tmp_path / "bids", tmp_path / "out"
+    rows = people(24, charts["GMV"]).assign(site=["x"] * 20 + ["y"] * 4, ill=[1] * 3 + [0] * 21)
+    bids.mkdir()
+    columns = ["participant_id", "age", "sex", "site", "ill"]
+    rows[columns].to_csv(bids / "participants.tsv", sep="\t", index=False)
+    others = ["white_matter", "subcortex"]
+    others += [f"{s}_{p}lateral_ventricle" for s in ("left", "right") for p in ("", "inferior_")]
+    for number, row in enumerate(rows.itertuples()):
+        for run_number, factor in ((1, 0.4), (2, 0.6)):
+            name = ScanName(f"{row.participant_id}_ses-a_run-{run_number}")
+            failed = {"status": Status.FAILED} if number == 5 else {"predicted_age": 30 + number}
+            write_result(out, name.stem, **failed)
+            record = {"Models": {"morphometry": {"Preparation": "measures"}}}
+            write_json(name.path(out, "brainage.json"), record)
+            measures = {f"{part}_ml": 5 + number for part in others}
+            measures["cortex_ml"] = factor * row.volume_mm3 / 1000
+            write_record(name.path(out, "morph.tsv"), {} if number == 6 else measures)
+    monkeypatch.setattr(group_centiles, "read_charts", lambda folder: charts)
+    text = run_group(
+        *settings(bids, out, "--site-column", "site", "--conditions", "ill")
+    ).read_text()
+    assert "own volumes, not on FreeSurfer" in text
+    found = output_table(out, "centiles").query("phenotype == 'GMV'").set_index("participant_id")
+    found = found.loc[rows["participant_id"]].reset_index()
+    assert found["volume_ml"][0] == pytest.approx(rows["volume_mm3"][0] / 2000)
+    assert found["population_centile"].isna().all()
+    assert found.index[found["centile"].isna()].tolist() == [5, 6, 20, 21, 22, 23]
+    for number, reason in ((5, "no volumes"), (6, "not as the participant"), (20, "there are 4")):
+        assert reason in found["reason"][number]
+    groups = output_table(out, "centile_groups").query("phenotype == 'GMV'")
+    assert dict(groups[["group", "n"]].to_numpy()) == {"control": 15, "ill": 3}
 
 
 def test_the_participant_level_keeps_freesurfers_volumes_for_centiles(real_data, tmp_path):

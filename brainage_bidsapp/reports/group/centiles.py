@@ -35,11 +35,11 @@ def draw_centiles(scored: pd.DataFrame, study: Study) -> Iterator[Drawing]:
         if len(shown := sample.dropna(subset=column)):
             yield _boxes(f"{column}s", shown, column, text, styles)
     pairs = centiles.with_gaps(scored, study.sample)
-    for phenotype, rows in pairs.groupby("phenotype"):
-        labels = (f"Centile: {_TITLES[phenotype].lower()}", "Gap (years)")
-        figure, _ = scatter(rows, "centile", "gap", styles, labels)
-        caption = f"The raw gap against the centile of {_TITLES[phenotype].lower()}."
-        yield Drawing(f"centile_gap-{phenotype}", "centiles", caption, figure)
+    for number, (model, rows) in enumerate(pairs.groupby("model"), start=1):
+        panels = rows.assign(model=rows["phenotype"].map(_TITLES))  # scatter's panels are models
+        figure, _ = scatter(panels, "centile", "gap", styles, ("Centile", "Gap (years)"))
+        caption = f"{model}: the raw gap against each centile."
+        yield Drawing(f"centile_gap-{number}", "centiles", caption, figure)
 
 
 def _boxes(name: str, sample: pd.DataFrame, column: str, caption: str, styles: dict) -> Drawing:

@@ -35,7 +35,7 @@ _STYLE: dict[Any, Any] = {
 }
 _OUR_FIGURES = re.compile(
     r"(ages|predicted_age|decades|bland_altman|factor-\d+|groups|sensitivity|z_scores"
-    r"|relevance-.+|(population_)?centiles|centile_gap-\w+)\.(png|pdf)"
+    r"|relevance-.+|(population_)?centiles|centile_gap-\d+)\.(png|pdf)"
 )
 # Each section's title, its open tables and its folded ones.
 _SECTIONS = {

@@ -44,7 +44,7 @@ def draw_relevance(by_model: Mapping[str, Mosaic]) -> Iterator[Drawing]:
 def _mosaic(mosaic: Mosaic) -> Figure:
     rows = {title: cuts * mosaic.factor for title, cuts in islice(mosaic.rows.items(), _MAX_ROWS)}
     limit = mosaics.heat_limit(np.stack(list(rows.values())))
-    figure = Figure((9, 1.5 * len(rows) + 0.9), layout="constrained")
+    figure = Figure((9, 1.6 * len(rows) + 1.2), layout="constrained")
     panels = figure.subplots(len(rows), 1, squeeze=False)[:, 0]
     width, depth, _ = mosaic.brain.shape
     for panel, (title, cuts) in zip(panels, rows.items(), strict=True):
