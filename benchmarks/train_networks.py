@@ -15,7 +15,7 @@ ONE_RUN = "--seeds 1 --training-fractions 1"
 SETTINGS = {
     "ridge": "",
     "resnet50": f"--resolution 4 --width 0.125 --steps 1500 {ONE_RUN}",
-    "swin": f"--resolution 8 --width 0.5 --steps 1500 --precision bfloat16 {ONE_RUN}",
+    "swin": f"--resolution 8 --width 0.5 --steps 1500 {ONE_RUN}",
 }
 
 

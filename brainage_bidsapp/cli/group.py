@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 from typing import Any
 
-from brainage_bidsapp.cli.participant import atlas_of
+from brainage_bidsapp.cli.participant import atlas_of, columns_of
 from brainage_bidsapp.core.errors import UsageError
 from brainage_bidsapp.core.store import models_folder
 from brainage_bidsapp.dataset.sources import NamedCohort, Sources
@@ -170,13 +170,12 @@ def settings_of(arguments: argparse.Namespace) -> tuple[Sources, Design]:
     }
     roles = [*ROLES, *filter(None, (arguments.group_column, arguments.site_column))]
     roles += [name for names in named.values() for name in names]
-    columns: dict[str, tuple[str, ...]] = {}
-    for role, name in arguments.columns:
+    columns = columns_of(arguments)
+    for role in columns:
         if role not in roles:
             raise UsageError(
                 f"--columns knows no role '{role}'. The roles are: {', '.join(roles)}."
             )
-        columns[role] = (*columns.get(role, ()), name)
     grouped = arguments.control_label or "group" in columns
     sources = Sources(
         bids_dir=arguments.bids_dir,

@@ -9,21 +9,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from brainage_bidsapp import __version__
-from brainage_bidsapp.cli import group, participant, train
+from brainage_bidsapp.cli import participant
 from brainage_bidsapp.cli.environment import prepare_environment
 from brainage_bidsapp.cli.exit_codes import exit_code_of
-from brainage_bidsapp.cli.parser import build_parser, read_labels, with_hyphens
+from brainage_bidsapp.cli.parser import LEVELS, build_parser, read_labels, with_hyphens
 from brainage_bidsapp.core.errors import MissingInputError, UnknownLevelError, UsageError
 from brainage_bidsapp.dataset.description import write_dataset_description
 from brainage_bidsapp.workflows import logs
 
-_LEVELS = {
-    "participant": participant,
-    "subject": participant,
-    "group": group,
-    "dataset": group,
-    "train": train,
-}
 _log = logging.getLogger(__name__)
 
 
@@ -34,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: argparse.Namespace, words: list[str]) -> int:
-    level = _LEVELS.get(arguments.analysis_level.lower())
+    level = LEVELS.get(arguments.analysis_level.lower())
     if level is None:
         raise UnknownLevelError(
             f"The level is participant, group or train, not {arguments.analysis_level!r}."

@@ -5,10 +5,17 @@ import re
 from pathlib import Path
 
 from brainage_bidsapp import __version__
-from brainage_bidsapp.cli import group, participant, train
+from brainage_bidsapp.cli import descriptor, group, participant, train
 from brainage_bidsapp.cli.exit_codes import Parser
 from brainage_bidsapp.core.errors import NothingSelectedError, UsageError
 
+LEVELS = {
+    "participant": participant,
+    "subject": participant,
+    "group": group,
+    "dataset": group,
+    "train": train,
+}
 _LABEL = re.compile(r"[A-Za-z0-9+]+")
 
 
@@ -29,6 +36,7 @@ def build_parser() -> argparse.ArgumentParser:
         "train: a cohort to a model of its own",
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    descriptor.add_option(parser, levels=LEVELS)
     parser.add_argument("-v", "--verbose", action="count", default=0, help="show the whole log")
     parser.add_argument("--notrack", action="store_true", help="accepted; nothing is ever tracked")
     selection = parser.add_argument_group("selection")

@@ -64,6 +64,12 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="recon-all output, for enigma, pymentfs and the group level's centiles",
     )
+    inputs.add_argument(
+        "--features",
+        type=Path,
+        metavar="TABLE",
+        help="a row of measures per person: to train on, or for a model that was trained on one",
+    )
     models = parser.add_argument_group("participant level: models")
     models.add_argument(
         "--models",
@@ -169,6 +175,12 @@ def check_dataset(arguments: argparse.Namespace) -> None:
         )
 
 
+def columns_of(arguments: argparse.Namespace) -> dict[str, tuple[str, ...]]:
+    """The names that ``--columns`` gives each role."""
+    pairs = arguments.columns
+    return {role: tuple(name for own, name in pairs if own == role) for role, _ in pairs}
+
+
 def atlas_of(arguments: argparse.Namespace) -> "AtlasFiles | None":
     if not arguments.atlas:
         return None
@@ -196,6 +208,8 @@ def run(arguments: argparse.Namespace) -> int:
             models=tuple(arguments.models),
             unverified_weights=arguments.unverified_weights,
             freesurfer_dir=arguments.freesurfer_dir and arguments.freesurfer_dir.resolve(),
+            features=arguments.features and arguments.features.resolve(),
+            columns=columns_of(arguments),
             skull_strip=arguments.skull_strip_t1w,
             explain=arguments.explain or bool(arguments.atlas),
             atlas=atlas_of(arguments),
@@ -214,4 +228,4 @@ def run(arguments: argparse.Namespace) -> int:
         )
     )
     print(f"{summary}\nReports are in {arguments.output_dir}, and the log is {arguments.log_file}")
-    return BAD_INPUT if summary.failed else 0
+    return BAD_INPUT if summary.failed or summary.unexplained else 0

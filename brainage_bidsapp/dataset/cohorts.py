@@ -32,6 +32,7 @@ class Cohort:
     quality: dict[ScanKey, Quality] = field(default_factory=dict)  # measured by us
     given_quality: dict[ScanKey, Quality] = field(default_factory=dict)
     tables: list[Table] = field(default_factory=list)  # of predictions
+    result_folders: list[Path] = field(default_factory=list)  # those that hold results of ours
 
     def exclusion(self, scan: ScanKey, kind: str, detail: str, model: str = "") -> Exclusion:
         session_id = scan.session and f"ses-{scan.session}"
@@ -42,6 +43,7 @@ class Cohort:
         known = find_trained_on(output_dir, entries, self.demographics)
         self.entries += [e._replace(trained_on=(e.model, e.scan.subject) in known) for e in entries]
         self.quality |= quality
+        self.result_folders += [output_dir] * bool(entries)
 
     def add_quality(self, table: Table, *, unlabelled: bool) -> None:
         """Take the rows that name this cohort and, if ``unlabelled``, those that name none."""

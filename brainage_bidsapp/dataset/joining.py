@@ -11,6 +11,7 @@ from brainage_bidsapp.dataset import column_checks
 from brainage_bidsapp.dataset.cells import to_time_years
 from brainage_bidsapp.dataset.cohorts import Cohort, read_cohorts
 from brainage_bidsapp.dataset.exclusions import exact_ages, other_exclusions
+from brainage_bidsapp.dataset.freshness import set_aside_stale
 from brainage_bidsapp.dataset.predictions import ScanKey
 from brainage_bidsapp.dataset.sources import Exclusion, Notes, Sources
 from brainage_bidsapp.dataset.variables import (
@@ -33,9 +34,11 @@ def join_cohorts(cohorts: list[Cohort], sources: Sources, notes: Notes) -> pd.Da
     """A row for each of the cohorts' entries."""
     relabel = Relabeller(sources.relabel)
     in_bids_dir = [c for c in cohorts if c.demographics.bids_dir.samefile(sources.bids_dir)]
+    labelled = {cohort: _select(cohort, sources) for cohort in in_bids_dir or cohorts}
+    set_aside_stale(cohorts, labelled, sources, notes)
     frames = []
     for cohort in cohorts:
-        selected = _select(cohort, sources) if cohort in (in_bids_dir or cohorts) else ()
+        selected = labelled.get(cohort, ())
         scans = sorted({entry.scan for entry in cohort.entries})
         columns = Columns(cohort.demographics, scans, relabel)
         frame = _identities(cohort, scans, columns, notes)

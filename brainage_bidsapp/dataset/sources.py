@@ -46,3 +46,4 @@ class Notes:
     cautions: list[str] = field(default_factory=list)  # a result may be wrong
     remarks: list[str] = field(default_factory=list)  # how the input was read
     exclusions: list[Exclusion] = field(default_factory=list)
+    rerun: dict[str, str] = field(default_factory=dict)  # why, by subject

@@ -130,7 +130,7 @@ def _read_labels(path: Path) -> Volume:
     )
     if not coded or not abs(np.linalg.det(image.affine)) > 0:
         raise BadInputError(f"{path} has no qform or sform, so its left and right are unknown.")
-    labels: np.ndarray = np.round(values)
+    labels = np.asarray(values).round()
     if np.abs(values - labels).max() > 0.01 or labels.min() < 0 or not 0 < labels.max() < 2**24:
         raise BadInputError(f"{path} does not hold labels: whole numbers, with 0 for no region.")
     return Volume(labels.astype(np.int32), image.affine)

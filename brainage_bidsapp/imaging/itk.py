@@ -1,5 +1,7 @@
 """The border with ANTs. ITK's world is LPS where ours is RAS."""
 
+import errno
+import os
 from pathlib import Path
 
 import ants
@@ -33,4 +35,6 @@ def write_transform(path: Path, fixed_to_moving: np.ndarray) -> Path:
     )
     with atomic_path(path) as draft:
         ants.write_transform(transform, str(draft))
+        if not draft.stat().st_size:  # ITK says nothing when the disk is full
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
     return path

@@ -1,6 +1,7 @@
 """Fit one network as the article did, in a way that survives being killed."""
 
 import itertools
+import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -55,19 +56,15 @@ def default_steps(people: int) -> int:
     return int(np.clip(steps, _MIN_DEFAULT_STEPS, _PAPER_STEPS))
 
 
-def safe_precision(architecture: str, device: str, wanted: str) -> str:
-    """On CPUs, PyTorch 2.13's bfloat16 gradient of a 3D convolution is garbage where the volume
-    is smaller than the kernel, as it becomes in a ResNet's last stage."""
-    return "float32" if (architecture, device) == ("resnet50", "cpu") else wanted
-
-
 def fit_network(run: Run, images: Images, checkpoint: Path, *, device: str, title: str) -> Fitted:
     """Goes on from the checkpoint if there is one, to the same result as without a break."""
     state: dict[str, Any] = {"step": 0, "ages": {}}
     if checkpoint.exists():
         state = read_checkpoint(checkpoint)
     if state["step"] < run.steps:
-        with tqdm(desc=title, total=run.steps, initial=state["step"], unit="step") as progress:
+        bar = {"desc": title, "total": run.steps, "initial": state["step"], "unit": "step"}
+        # A cluster's log file keeps every update, for days.
+        with tqdm(**bar, mininterval=0.1 if sys.stderr.isatty() else 30) as progress:
             state = _train(run, images, state, checkpoint, device, progress)
     ages = {step: values.numpy() for step, values in state["ages"].items()}
     return Fitted(ages_years=ages, weights=state["network"])

@@ -1,7 +1,6 @@
 """The files beside a scan's results table, and their sidecars."""
 
 import functools
-import json
 from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 from brainage_bidsapp import __version__
 from brainage_bidsapp.core.atomic import write_json
 from brainage_bidsapp.core.store import checksum_of
-from brainage_bidsapp.dataset import explanations
+from brainage_bidsapp.dataset import explanations, recipes
 from brainage_bidsapp.dataset.names import ScanName, report_path, sidecar_path
 from brainage_bidsapp.dataset.results import MEASURES_ENDING, QUALITY_ENDING, RESULTS_ENDING
 from brainage_bidsapp.dataset.volumes import VOLUMES_ENDING
@@ -44,17 +43,13 @@ def prepared_endings(preparation: Preparation) -> tuple[str, str]:
 
 def prepared_path(name: ScanName, output_dir: Path, preparation: Preparation) -> Path:
     """Where a model's input is stored, if it is made from an image."""
-    measured = preparation is Preparation.MEASURES
-    return name.path(output_dir, MEASURES_ENDING if measured else prepared_endings(preparation)[0])
+    own = {Preparation.MEASURES: MEASURES_ENDING, Preparation.REGISTERED: HEAD}
+    return name.path(output_dir, own.get(preparation) or prepared_endings(preparation)[0])
 
 
 def model_records(name: ScanName, output_dir: Path) -> dict[str, dict]:
     """What the results' sidecar says of each model; nothing if it is absent or damaged."""
-    try:
-        sidecar = sidecar_path(name.path(output_dir, RESULTS_ENDING))
-        return dict(json.loads(sidecar.read_bytes())["Models"])
-    except (FileNotFoundError, ValueError, KeyError):
-        return {}
+    return recipes.read_records(name.path(output_dir, RESULTS_ENDING))
 
 
 def stored_input(name: ScanName, output_dir: Path, model: Model) -> Path | None:

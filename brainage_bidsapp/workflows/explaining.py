@@ -16,7 +16,7 @@ from brainage_bidsapp.dataset.tsv import write_tsv
 from brainage_bidsapp.explain import atlas, linear, networks
 from brainage_bidsapp.imaging import template
 from brainage_bidsapp.imaging.volume import Volume, read_volume
-from brainage_bidsapp.models import enigma, grid, morphometry, preparation_files
+from brainage_bidsapp.models import enigma, grid, preparation_files, trained_ridge
 from brainage_bidsapp.models.record import Model, Preparation, Prepared
 from brainage_bidsapp.workflows import derivatives
 from brainage_bidsapp.workflows.outcomes import NoAge, attempt
@@ -85,8 +85,9 @@ class _Explanation:
             return self._score(read_volume(self.files.map(grid.SPACE)), earlier["Network"])
         self.files.remove()
         if self.model.linear_weights:
-            measures = morphometry.read_measures(prepared.path)
-            found = linear.of_weights(self.model.linear_weights(), measures)
+            weights = self.model.linear_weights()
+            measures, _ = trained_ridge.measures_for(weights, self.model.preparation, prepared)
+            found = linear.of_weights(weights, measures)
             zoned = self.model.preparation is Preparation.MEASURES
             return self._linear(found, linear.paint(found) if zoned else None)
         if self.model.name == enigma.MODEL.name:

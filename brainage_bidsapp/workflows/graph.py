@@ -65,6 +65,8 @@ def init_scan_wf(*, work: Work, settings: ParticipantSettings, name: str) -> Wor
         )
         if kind is Preparation.MEASURES:
             prepared = add("measure", steps.measure, alignment=alignment, quality=quality)
+        elif kind is Preparation.REGISTERED:
+            prepared = add("brain", steps.strip_aligned, alignment=alignment, quality=quality)
         else:
             tight = kind is Preparation.TIGHT_AFFINE
             strip = network_steps.strip_tightly if tight else network_steps.strip_loosely

@@ -15,6 +15,7 @@ from brainage_bidsapp import __version__
 from brainage_bidsapp.core.atomic import write_json
 from brainage_bidsapp.core.errors import OutputError, UsageError
 from brainage_bidsapp.core.store import models_folder
+from brainage_bidsapp.dataset.freshness import write_rerun_table
 from brainage_bidsapp.dataset.joining import join_predictions
 from brainage_bidsapp.dataset.sources import Exclusion, Notes, Sources
 from brainage_bidsapp.dataset.tables import plain
@@ -70,6 +71,7 @@ def run_group(sources: Sources, design: Design, anatomy: AnatomySettings | None 
         "review": review,
     }
     _write_tables(tables, definitions, sources, design, anatomy)
+    write_rerun_table(sources.output_dir, notes.rerun)
     page = sources.output_dir / "group.html"
     ours = scans["model"][~scans["imported"]].unique()
     own_models = [models[name] for name in sorted(ours) if name in models]

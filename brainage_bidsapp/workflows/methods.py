@@ -29,10 +29,13 @@ _OWN = {
         "the corrected scan, within deepbet's mask, was registered affinely to MNI152NLin6Asym"
     ),
     Preparation.FREESURFER_STATS: "FreeSurfer's recon-all statistics were read",
+    Preparation.REGISTERED: "the registered scan was stripped and resampled",
+    Preparation.FEATURES: "a table of features was read",
 }
 
 
 def methods_text(model: Model) -> list[str]:
     """Paragraphs. A report prints once those that its models share."""
     own = f"For {model.name}, {_OWN[model.preparation]}. {model.summary}"
-    return [own] if model.preparation.needs_freesurfer else [_COMMON, own]
+    on_scan = not (model.preparation.needs_freesurfer or model.preparation.needs_no_image)
+    return [_COMMON, own] if on_scan else [own]

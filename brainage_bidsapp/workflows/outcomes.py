@@ -74,6 +74,7 @@ def store(
                 "Citation": model.citation,
                 "TrainingAgesYears": model.training_ages_years,
             }
+            records[model.name] |= {"OtherInputs": task.other_inputs} if task.other_inputs else {}
             if isinstance(outcome, Prediction):
                 used = derivatives.prepared_path(name, settings.output_dir, model.preparation)
                 records[model.name] |= _for_explaining(outcome, used)

@@ -22,15 +22,18 @@ from brainage_bidsapp.workflows.leftovers import clear_leftovers
 from brainage_bidsapp.workflows.outcomes import NoAge, store
 from brainage_bidsapp.workflows.pages import refresh_page
 from brainage_bidsapp.workflows.plan import (
+    PIPELINE_VERSION,
     Target,
     Work,
     find_targets,
     plan_work,
     stored_results,
+    unfinished_explanations,
 )
 from brainage_bidsapp.workflows.processes import run_each
 from brainage_bidsapp.workflows.settings import ParticipantSettings
 from brainage_bidsapp.workflows.tabular import settle
+from brainage_bidsapp.workflows.train_apply import admit, feature_rows
 
 _PRELOAD = ("brainage_bidsapp.workflows.preload", "brainage_bidsapp.workflows.preload_template")
 _BASIC_GB, _NETWORK_GB = 2.0, 3.0  # per process
@@ -43,6 +46,7 @@ class Summary:
 
     statuses: Counter[Status] = field(default_factory=Counter)
     reused: int = 0
+    unexplained: int = 0  # ages that stand, but whose explanation failed
 
     @property
     def failed(self) -> int:
@@ -52,6 +56,7 @@ class Summary:
         count = self.statuses
         text = f"{count[Status.OK]} done, {count[Status.WARNING]} warned, {self.failed} failed"
         text += f", {count[Status.SKIPPED]} skipped" if count[Status.SKIPPED] else ""
+        text += f"; {self.unexplained} explanations failed" if self.unexplained else ""
         return text + (f" ({self.reused} already up to date)." if self.reused else ".")
 
 
@@ -85,11 +90,15 @@ def run_participants(settings: ParticipantSettings) -> Summary:
     for path in misnamed:
         _log.error("%s failed: its name is not BIDS, or disagrees with its folder.", path)
     with_freesurfer = any(c.model.preparation.needs_freesurfer for c in selection.chosen)
-    targets = find_targets(found.scans, settings, with_freesurfer=with_freesurfer)
+    features = feature_rows(found.scans, selection.chosen, settings)
+    targets = find_targets(
+        found.scans, settings, with_freesurfer=with_freesurfer, features=features
+    )
     targets = {subject: targets[subject] for subject in list(targets)[number - 1 :: shares]}
     for note in selection.notes:
         _log.info(note)
-    summary = _Run(targets, selection.chosen, settings).run()
+    chosen = admit(selection.chosen, settings.output_dir, PIPELINE_VERSION)
+    summary = _Run(targets, chosen, settings).run()
     summary.statuses[Status.FAILED] += len(misnamed)
     _log.debug(summary)
     return summary
@@ -126,7 +135,7 @@ class _Run:
         self.folders: set[Path] = set()
         self.claims = Claims(settings.output_dir / "logs" / ".claims")
         self.elsewhere: list[str] = []  # subjects that another job had when their turn came
-        tabular = (Preparation.MEASURES, Preparation.FREESURFER_STATS)
+        tabular = (Preparation.MEASURES, Preparation.FREESURFER_STATS, Preparation.FEATURES)
         networks = any(entry.model.preparation not in tabular for entry in chosen)
         self.processes, self.threads = share_out(
             settings, participants=len(targets), networks=networks
@@ -176,13 +185,13 @@ class _Run:
             targets = self.targets[subject]
             works = [plan_work(t, self.chosen, self.settings, self.demographics) for t in targets]
             clear_leftovers(works, self.settings.output_dir)
-            reused = sum(not work.tasks for work in works)
+            reused = sum(not work.size for work in works)
             self.summary.reused += reused
             self.progress.total -= reused  # they would spoil the estimate of the time left
             remaining = tuple(
                 left
                 for work in works
-                if (left := settle(work, self.settings, self.demographics)).tasks
+                if (left := settle(work, self.settings, self.demographics)).size
             )
             self.pending[subject] = len(works) - reused
             if remaining:
@@ -214,23 +223,30 @@ class _Run:
 
     def _after_death(self, job: _Job, death: str) -> list[Work]:
         """A job of several rows is tried again row by row, to fail only the one at fault."""
+        output_dir = self.settings.output_dir
         missing = [
-            replace(work, tasks=(task,))
+            replace(work, tasks=(task,), explanations=())
             for work in job.works
-            for stored in [stored_results(work.target.name, self.settings.output_dir)]
+            for stored in [stored_results(work.target.name, output_dir)]
             for task in work.tasks
             if task.fingerprint not in {row.fingerprint for row in stored}
         ]
-        if sum(len(work.tasks) for work in job.works) > 1:
+        missing += [one for work in job.works for one in unfinished_explanations(work, output_dir)]
+        if sum(work.size for work in job.works) > 1:
             _log.warning(
                 "The process for sub-%s %s; trying its scans one by one.",
                 job.works[0].target.name.subject,
                 death,
             )
             return missing
+        failure = NoAge(f"The process {death}.", final=False)
         for work in missing:
-            failure = NoAge(f"The process {death}.", final=False)
-            store(work, {work.tasks[0].chosen.model.name: failure}, self.settings)
+            if work.tasks:
+                store(work, {work.tasks[0].chosen.model.name: failure}, self.settings)
+            else:
+                from brainage_bidsapp.workflows.explaining import explain
+
+                explain(work, work.explanations[0], failure, self.settings)
         return []
 
     def _close(self, subject: str) -> None:
@@ -247,6 +263,10 @@ class _Run:
             self.summary.statuses[
                 worst(row.status for row in rows) if complete else Status.FAILED
             ] += 1
+            if self.settings.explain:
+                from brainage_bidsapp.workflows.explaining import count_failures
+
+                self.summary.unexplained += count_failures(target.name, names, self.settings)
             for row in rows:
                 if row.status in (Status.WARNING, Status.FAILED):
                     level = logging.ERROR if row.status is Status.FAILED else logging.DEBUG

@@ -5,8 +5,8 @@ import json
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from brainage_bidsapp.core.errors import BadInputError, BrainAgeError, NothingSelectedError
@@ -20,6 +20,7 @@ from brainage_bidsapp.dataset.scans import SourceScan, require_labels
 from brainage_bidsapp.models.record import Preparation
 from brainage_bidsapp.models.selection import Chosen
 from brainage_bidsapp.workflows.settings import ParticipantSettings
+from brainage_bidsapp.workflows.train_apply import FeatureRow
 
 # Raise it whenever a change to the image steps would give the same scan other numbers or verdicts.
 PIPELINE_VERSION = 1
@@ -29,11 +30,12 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, kw_only=True)
 class Target:
-    """What one results table is about: a scan, a FreeSurfer reconstruction, or both."""
+    """What one results table is about: a scan, a FreeSurfer reconstruction, a row of features."""
 
     name: ScanName
     scan: SourceScan | None = None
     visit: freesurfer.Visit | None = None
+    features: FeatureRow | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +44,7 @@ class Task:
 
     chosen: Chosen
     fingerprint: str
+    other_inputs: dict[str, str] = field(default_factory=dict)  # the sex, and files' checksums
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +60,11 @@ class Work:
 
 
 def find_targets(
-    scans: Sequence[SourceScan], settings: ParticipantSettings, *, with_freesurfer: bool
+    scans: Sequence[SourceScan],
+    settings: ParticipantSettings,
+    *,
+    with_freesurfer: bool,
+    features: Mapping[ScanName, FeatureRow] | None = None,
 ) -> dict[str, list[Target]]:
     """By subject. A reconstruction goes with its visit's first scan, so that it counts once."""
     targets: defaultdict[str, list[Target]] = defaultdict(list)
@@ -70,6 +77,10 @@ def find_targets(
         filtered_out = any(name.folder(settings.bids_dir).glob("*_T1w.nii*"))
         if not filtered_out and (visit or not (subject in targets or settings.sessions)):
             targets[subject].append(Target(name=name, visit=visit))
+    for name, row in (features or {}).items():
+        named = {target.name: target for target in targets[name.subject]}
+        named[name] = replace(named.get(name) or Target(name=name), features=row)
+        targets[name.subject] = list(named.values())
     require_labels(settings.bids_dir, settings.subjects, targets)
     sessions = {target.name.session for own in targets.values() for target in own}
     if None not in sessions and (unmatched := [s for s in settings.sessions if s not in sessions]):
@@ -126,10 +137,12 @@ def plan_work(
             _log.warning("%s cannot be read now; keeping its earlier results.", target.name.stem)
     tasks, explanations = [], []
     for entry in chosen:
-        facts = [_freesurfer_facts(target, entry, demographics), provenance(entry, settings)]
+        others = _other_inputs(target, entry, demographics)
+        # Without the paths, so that moving a folder outdates nothing.
+        facts = [list(others.values()), provenance(entry, settings)]
         fingerprint, row = _fingerprint(now, facts), stored.get(entry.model.name)
         if not (row and row.fingerprint in (fingerprint, _fingerprint(source_sha256, facts))):
-            tasks.append(Task(chosen=entry, fingerprint=fingerprint))
+            tasks.append(Task(chosen=entry, fingerprint=fingerprint, other_inputs=others))
             row = None
         if settings.explain:
             atlas = settings.atlas and settings.atlas.checksums
@@ -168,7 +181,7 @@ def provenance(chosen: Chosen, settings: ParticipantSettings) -> dict[str, objec
     """All that a model's ages depend on, besides the person's own files."""
     model, runtime = chosen.model, settings.runtime
     options: dict[str, object] = {}
-    if model.preparation is not Preparation.FREESURFER_STATS:
+    if not model.preparation.needs_no_image:
         options |= {"PipelineVersion": PIPELINE_VERSION, "SkullStrip": settings.skull_strip}
         if model.preparation is not Preparation.MEASURES:
             options |= {"Device": runtime.device, "Precision": runtime.precision}
@@ -189,18 +202,22 @@ def stored_results(name: ScanName, output_dir: Path) -> list[Result]:
         return []
 
 
-def _freesurfer_facts(target: Target, chosen: Chosen, demographics: Demographics) -> list[str]:
+def _other_inputs(target: Target, chosen: Chosen, demographics: Demographics) -> dict[str, str]:
     preparation = chosen.model.preparation
+    if preparation is Preparation.FEATURES and target.features:
+        return {"Features": target.features.digest(chosen.model.name)}
     if not (target.visit and preparation.needs_freesurfer):
-        return []
+        return {}
+    folders, inputs = target.visit.folders, {}
     if preparation is Preparation.FREESURFER_RIGID:
-        return [_digest(freesurfer.brainmask_path(folder)) for folder in target.visit.folders]
-    try:
-        sex = str(demographics.sex(target.name))
-    except BrainAgeError as error:
-        sex = str(error)  # it will be this row's reason
-    files = [path for folder in target.visit.folders for path in freesurfer.stats_files(folder)]
-    return [sex, *map(_digest, files)]
+        files = list(map(freesurfer.brainmask_path, folders))
+    else:
+        files = [path for folder in folders for path in freesurfer.stats_files(folder)]
+        try:
+            inputs["Sex"] = str(demographics.sex(target.name))
+        except BrainAgeError as error:
+            inputs["Sex"] = str(error)  # it will be this row's reason
+    return inputs | {str(path): _digest(path) for path in files}
 
 
 def _digest(path: Path) -> str:

@@ -1,5 +1,6 @@
 """The built-in model's training sample, read from participant-level results."""
 
+import inspect
 import logging
 import math
 import zlib
@@ -12,6 +13,7 @@ import numpy as np
 from brainage_bidsapp.dataset.demographics import Demographics
 from brainage_bidsapp.dataset.names import ScanName
 from brainage_bidsapp.dataset.results import MEASURES_ENDING, find_result_tables
+from brainage_bidsapp.imaging import degradation, measures, tissues, warp
 from brainage_bidsapp.imaging.volume import read_volume
 from brainage_bidsapp.models.morphometry import read_measures
 from brainage_bidsapp.training import builtin
@@ -46,8 +48,11 @@ def read_sample(
         for collection in collections
         for name, age in measured_scans(data_dir / collection, results_dir / collection).items()
     ]
+    # joblib watches only the cached function's own code, not that of the functions it calls.
+    code = [inspect.getsource(module) for module in (degradation, measures, tissues, warp)]
+    cache_dir = results_dir / "copies" / joblib.hash(code)
     copies = joblib.Parallel(cpus)(
-        joblib.delayed(_scan_and_copies)(name, results_dir / collection, results_dir / "copies")
+        joblib.delayed(_scan_and_copies)(name, results_dir / collection, cache_dir)
         for collection, name, _ in scans
     )
     names = list(copies[0][-1])

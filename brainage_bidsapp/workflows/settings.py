@@ -1,6 +1,7 @@
 """What the levels were asked to do."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from brainage_bidsapp.dataset.labels import AtlasFiles
@@ -29,6 +30,8 @@ class ParticipantSettings:
     models: tuple[str, ...] = ()
     unverified_weights: bool = False
     freesurfer_dir: Path | None = None
+    features: Path | None = None
+    columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # role -> names
     skull_strip: str = "auto"
     explain: bool = False
     atlas: AtlasFiles | None = None  # None: CerebrA

@@ -148,6 +148,11 @@ def check_quality(
     return quality
 
 
+def strip_aligned(context: Context, alignment: Path, quality: Quality) -> Path:
+    aligned = _read_alignment(alignment)
+    return keep(Volume(tissues.strip(aligned.head, aligned.inside), GRID.affine), "brain")
+
+
 def measure(context: Context, alignment: Path, quality: Quality) -> Path:
     template, aligned = load_template(), _read_alignment(alignment)
     parcels = measures.load_parcels()

@@ -7,21 +7,21 @@ from functools import partial
 from brainage_bidsapp.core.status import Status
 from brainage_bidsapp.dataset import volumes
 from brainage_bidsapp.dataset.demographics import Demographics
-from brainage_bidsapp.dataset.freesurfer import Visit
-from brainage_bidsapp.dataset.names import ScanName, sidecar_path
+from brainage_bidsapp.dataset.names import sidecar_path
 from brainage_bidsapp.dataset.tsv import write_record
 from brainage_bidsapp.models.record import Model, Prediction, Preparation, Prepared, Runtime
 from brainage_bidsapp.workflows import derivatives
 from brainage_bidsapp.workflows.outcomes import NoAge, attempt, store
-from brainage_bidsapp.workflows.plan import Target, Task, Work, stored_results
+from brainage_bidsapp.workflows.plan import Target, Task, Work
 from brainage_bidsapp.workflows.settings import ParticipantSettings
+
+_NO_VISIT = NoAge(
+    "No FreeSurfer output belongs here. A visit's output goes with its first scan.", Status.SKIPPED
+)
 
 
 def settle(work: Work, settings: ParticipantSettings, demographics: Demographics) -> Work:
-    """Clear away what a changed scan has outdated, store those rows, and return the other work."""
-    stored = stored_results(work.target.name, settings.output_dir)
-    if any(row.source_sha256 != work.source_sha256 for row in stored):
-        derivatives.remove_all(work.target.name, settings.output_dir)
+    """Store those rows, and return the other work."""
     outcomes = {
         model.name: outcome
         for model in (task.chosen.model for task in work.tasks)
@@ -60,28 +60,33 @@ def _explain(
         return
     from brainage_bidsapp.workflows.explaining import explain, why_not
 
-    target = work.target
     for task in work.explanations:
         model = task.chosen.model
-        if model.preparation is Preparation.FREESURFER_STATS and target.visit:
-            prepared = attempt(partial(_statistics, target.visit, target.name, demographics))
+        if model.preparation.needs_no_image:
+            prepared = attempt(partial(_prepare, work.target, model, demographics))
             explain(work, task, why_not(model) or prepared, settings)
         elif model.name not in settled:
             yield task
 
 
-def _statistics(visit: Visit, name: ScanName, demographics: Demographics) -> Prepared:
-    return Prepared(path=visit.folder, sex=demographics.sex(name))
+def _prepare(target: Target, model: Model, demographics: Demographics) -> Prepared | NoAge:
+    if model.preparation is Preparation.FEATURES:
+        if target.features is None:
+            return NoAge("The table of features has no row for it.", Status.SKIPPED)
+        return Prepared(path=target.features.table, features=target.features)
+    if target.visit is None:
+        return _NO_VISIT
+    return Prepared(path=target.visit.folder, sex=demographics.sex(target.name))
 
 
 def _outcome(
     target: Target, model: Model, runtime: Runtime, demographics: Demographics
 ) -> Prediction | NoAge | None:
-    if not model.preparation.needs_freesurfer:
-        return None if target.scan else NoAge("There is no T1w scan.", Status.SKIPPED)
-    if (visit := target.visit) is None:
-        reason = "No FreeSurfer output belongs here. A visit's output goes with its first scan."
-        return NoAge(reason, Status.SKIPPED)
-    if model.preparation is not Preparation.FREESURFER_STATS:
-        return None
-    return attempt(lambda: model.predict(_statistics(visit, target.name, demographics), runtime))
+    if model.preparation.needs_no_image:
+        prepared = attempt(partial(_prepare, target, model, demographics))
+        if isinstance(prepared, NoAge):
+            return prepared
+        return attempt(partial(model.predict, prepared, runtime))
+    if model.preparation.needs_freesurfer:
+        return None if target.visit else _NO_VISIT
+    return None if target.scan else NoAge("There is no T1w scan.", Status.SKIPPED)

@@ -95,9 +95,11 @@ def _runs(people: int, settings: TrainSettings, options: NetworkSettings) -> lis
     plan += [(settings.seed, size) for size in sorted(smaller) if size >= deep.BATCH]
     if small := [size for size in smaller if size < deep.BATCH]:
         _log.info("Not training on %d people or fewer: a batch has %d.", max(small), deep.BATCH)
-    precision = deep.safe_precision(settings.architecture, settings.device, settings.precision)
+    # On CPUs, PyTorch 2.13's bfloat16 gradients are garbage for a 3D convolution of a volume
+    # smaller than its kernel, and far off for layer normalisation.
+    precision = "float32" if settings.device == "cpu" else settings.precision
     if precision != settings.precision:
-        _log.info("On a CPU, %s is trained in %s.", settings.architecture, precision)
+        _log.info("On a CPU, training is always in float32.")
     return [
         deep.Run(
             architecture=settings.architecture,

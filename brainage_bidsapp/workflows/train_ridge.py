@@ -16,6 +16,7 @@ from brainage_bidsapp.workflows.train_inputs import Inputs
 from brainage_bidsapp.workflows.train_people import People
 
 SENSITIVE_ENDING = "-sensitivity"
+_NO_PENALTY = 1e-5  # a weaker one would give the same model
 _log = logging.getLogger(__name__)
 
 
@@ -36,7 +37,7 @@ def train_ridge(
         table.values[np.ix_(split.held_out.index, columns)],
     )
     alphas = np.geomspace(*options.alpha_range, options.alpha_count)
-    _log.info("Fitting %d strengths to %d features.", len(alphas), len(columns))
+    _log.info("Fitting %d penalties to %d features.", len(alphas), len(columns))
     path, importance = sweep.sweep(
         features, split, alphas, sets=options.training_sets, size=size, seed=seed
     )
@@ -54,10 +55,10 @@ def train_ridge(
         for goal, model in tuned.items()
     ]
     cautions = [
-        f"The best strength for {goal}, {model.alpha:g}, is at the end of those tried. "
+        f"The best penalty for {goal}, {model.alpha:g}, is at the end of those tried. "
         "Try more with --alpha-range."
         for goal, model in tuned.items()
-        if model.alpha in options.alpha_range
+        if model.alpha in options.alpha_range and model.alpha > _NO_PENALTY
     ]
     if split.comparisons and "sensitivity" not in tuned:
         cautions.append(

@@ -8,6 +8,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 
+from brainage_bidsapp.dataset.explanations import ExplanationFiles
 from brainage_bidsapp.dataset.names import ScanName
 from brainage_bidsapp.dataset.tsv import read_tsv
 from brainage_bidsapp.models import pyment
@@ -111,6 +112,31 @@ def test_a_model_is_the_same_alone_and_survives_anothers_failure(bids, out, mode
     assert found["deepbrainnet"].status == "failed"
     assert found["pyment"].predicted_age == rows(out, "sub-1_ses-a")["pyment"].predicted_age
     assert set(participant(bids, tmp_path / "out", broken, "enigma")) == {*found, "enigma"}
+
+
+def test_explaining_a_finished_run(bids, out, models_dir, tmp_path):
+    copy, name = shutil.copytree(out, tmp_path / "out"), ScanName("sub-1_ses-a")
+    models = ("pyment", "enigma", "deepbrainnet")
+    assert repr(participant(bids, copy, models_dir, *models, "--explain")) == repr(
+        rows(out, name.stem)
+    )
+    assert 'Executing "predict' not in max((copy / "logs").iterdir()).read_text()
+    files = {model: ExplanationFiles(name, copy, model) for model in models}
+    records = {model: files[model].record(rows(copy, name.stem)[model]) for model in models}
+    assert [records[model]["Status"] for model in models] == ["ok", "ok", "skipped"]
+    years = sum(float(row["years"]) for row in read_tsv(files["enigma"].regions))
+    assert records["enigma"]["BaselineYears"] + years == pytest.approx(45.87946, abs=1e-4)
+
+    relevance, brain = (
+        nib.load(files["pyment"].map("MNI152NLin6Asym")),
+        prepared(out, "SynthstripRigid"),
+    )
+    assert np.array_equal(relevance.affine, brain.affine)
+    assert np.array_equal(relevance.get_fdata() != 0, brain.get_fdata() > 0)
+    assert np.linalg.det(records["pyment"]["Network"]["TemplateToMap"]) < 0.8  # her small head
+    assert len(read_tsv(files["pyment"].regions)) == 102
+    assert "What pyment relied on" in (copy / "sub-1.html").read_text()
+    run("bids-validator-deno", copy)
 
 
 def test_enigma_without_scans(real_data, tmp_path):

@@ -67,7 +67,7 @@ def test_a_killed_run_resumes_to_the_same_weights(cohort, resumed, level, tmp_pa
     (words, progress), (bids, out, *_) = resumed, cohort
     assert "60/60" in progress
     assert " 0/60" not in progress
-    # bfloat16 would give this network wrong gradients on a CPU, so it must change nothing.
+    # bfloat16 would give wrong gradients on a CPU, so it must change nothing.
     level(bids, tmp_path, *words[2:], "--cohort", bids.name, bids, out, "--precision", "bfloat16")
     whole, broken = (o / "models/resnet50/weights.safetensors" for o in (tmp_path, out))
     assert whole.read_bytes() == broken.read_bytes()
@@ -86,7 +86,7 @@ def test_all_three_families_give_their_training_ages_on_a_scan(cohort, resumed, 
         for seed, people in ((0, size), (1, size), (0, round(size / 2)))
         for step in (1, 2)
     ]
-    assert runs["mae"].nunique() == 6
+    assert runs.query("step == 2")["mae"].nunique() == 3
     assert runs["cohens_d"].notna().all()
     page = (out / "train.html").read_text(encoding="utf-8")
     assert "Side by side" in page

@@ -1,0 +1,83 @@
+"""Each model's published recipe, written plainly with library defaults: the baseline.
+
+FreeSurfer and FSL are not at hand, so Pyment's and DeepBrainNet's recipes are the ones that the
+product follows: SynthStrip for autorecon1, deepbet for BET, and ANTs for FLIRT.
+"""
+
+import shutil
+import time
+from contextlib import contextmanager
+from unittest import mock
+
+import ants
+import deepbet
+import nibabel as nib
+import torch
+
+from brainage_bidsapp.imaging import kernels, synthstrip
+from brainage_bidsapp.models import preparation_files
+from brainage_bidsapp.models.record import Prepared, Runtime
+from brainage_bidsapp.models.registry import known_models
+
+RECIPES = {
+    "brainagenext": ("n4", "synthstrip", "affine", "brainagenext"),
+    "pyment": ("n4", "synthstrip", "rigid", "pyment"),
+    "deepbrainnet": ("n4", "deepbet", "tight_affine", "deepbrainnet"),
+}
+
+
+def eager(network, inputs, **_):
+    """A network's plain definition, in batches of 32 as Keras runs it."""
+    with torch.no_grad():
+        batches = torch.from_numpy(inputs.copy()).split(32)
+        return torch.cat([network(batch) for batch in batches]).numpy()
+
+
+def correct(scan, folder):
+    corrected = ants.n4_bias_field_correction(ants.image_read(str(scan)))
+    ants.image_write(corrected, str(folder / "n4.nii"))
+
+
+def strip(folder, models_dir):
+    image = nib.load(folder / "n4.nii")
+    mask = synthstrip.brain_mask(image, preparation_files.synthstrip_path(models_dir))
+    brain = image.get_fdata(dtype="float32") * mask.get_fdata(dtype="float32")
+    nib.Nifti1Image(brain, image.affine).to_filename(folder / "synthstrip.nii")
+
+
+def register(folder, source, name, models_dir):
+    """Leaves ``name``.nii.gz on the template's grid, and ``name``.mat."""
+    fit = ants.registration(
+        ants.image_read(str(preparation_files.template_path(models_dir))),
+        ants.image_read(str(folder / f"{source}.nii")),
+        "antsRegistrationSyN[r]" if name == "rigid" else "antsRegistrationSyN[a]",
+    )
+    shutil.move(fit["fwdtransforms"][0], folder / f"{name}.mat")
+    ants.image_write(fit["warpedmovout"], str(folder / f"{name}.nii.gz"))
+
+
+def time_steps(scan, folder, models_dir):
+    """CPU seconds by step. A step that recipes share runs once here, and counts in each."""
+    seconds = {}
+
+    @contextmanager
+    def step(name):
+        start = time.process_time()
+        yield
+        seconds[name] = time.process_time() - start
+
+    folder.mkdir(parents=True, exist_ok=True)
+    with mock.patch.object(kernels, "infer", eager):
+        with step("n4"):
+            correct(scan, folder)
+        with step("synthstrip"):
+            strip(folder, models_dir)
+        with step("deepbet"):
+            deepbet.run_bet([str(folder / "n4.nii")], [str(folder / "deepbet.nii")], no_gpu=True)
+        for model, (_, source, placed, _) in RECIPES.items():
+            with step(placed):
+                register(folder, source, placed, models_dir)
+            with step(model):
+                prepared = Prepared(path=folder / f"{placed}.nii.gz")
+                known_models()[model].predict(prepared, Runtime(models_dir=models_dir))
+    return seconds
