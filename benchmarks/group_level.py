@@ -4,19 +4,16 @@ From the repository's root: python -m benchmarks.group_level [speed|errors]
 """
 
 import argparse
-import os
-import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import pandas as pd
 
+from benchmarks.timing import Cost, timed
 from brainage_bidsapp.core.status import Status
 from brainage_bidsapp.dataset.names import ScanName
 from brainage_bidsapp.dataset.results import QUALITY_ENDING, RESULTS_ENDING, Result, write_results
 from brainage_bidsapp.dataset.tsv import write_record
-from tests.commands import command_line
 from tests.stats.simulation import simulate, write_cohort
 from tests.stats.trials import ANALYSES, trials
 
@@ -35,7 +32,7 @@ def write_own_results(scans: pd.DataFrame, folder: Path) -> Path:
     return folder
 
 
-def time_study(people: int, *, own_results: bool) -> None:
+def time_study(people: int, *, own_results: bool) -> tuple[Cost, str]:
     """Four cohorts and four models; a third of the people have up to three more visits."""
     with tempfile.TemporaryDirectory() as scratch:
         root, options, count = Path(scratch), DESIGN.split(), 0
@@ -48,21 +45,8 @@ def time_study(people: int, *, own_results: bool) -> None:
             elif number == 0:
                 options += ["--quality", results]
             options += ["--cohort", name, root / name, results]
-        command = command_line(
-            "brainage-bidsapp", root / "cohort0", root / "out", "group", *options
-        )
-        start = time.perf_counter()
-        child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        _, status, usage = os.wait4(child.pid, 0)
-        if status:
-            raise SystemExit("The group level failed.")
-        page_mb = (root / "out/group.html").stat().st_size / 1e6
-        print(
-            f"{people:>6} people, {count:>6} scans, {'results' if own_results else 'tables':>7}: "
-            f"{usage.ru_utime + usage.ru_stime:5.1f} CPU s, {time.perf_counter() - start:5.1f} s, "
-            f"{usage.ru_maxrss / 1e6:.2f} GB, page {page_mb:.1f} MB",
-            flush=True,
-        )
+        cost = timed(root / "cohort0", root / "out", "group", *options)
+        return cost, f"{count} scans, page {(root / 'out/group.html').stat().st_size / 1e6:.1f} MB"
 
 
 def error_rates(runs: int) -> None:
@@ -85,7 +69,8 @@ def main() -> None:
     if arguments.part != "errors":
         for people in arguments.people:
             for own_results in (False, True):
-                time_study(people, own_results=own_results)
+                source = "our results" if own_results else "tables"
+                print(people, source, *time_study(people, own_results=own_results), sep=" | ")
     if arguments.part != "speed":
         error_rates(arguments.runs)
 

@@ -13,9 +13,10 @@ from brainage_bidsapp.cli.resources import available_cpus
 from brainage_bidsapp.cli.retrain import folder_parser, run_participant_level
 from brainage_bidsapp.dataset.names import ScanName
 from brainage_bidsapp.imaging.simulation import smooth_noise
-from brainage_bidsapp.models.morphometry import predict_from_measures, read_measures
+from brainage_bidsapp.models.morphometry import FAR_SPREADS, read_cells
 from brainage_bidsapp.training import builtin
 from brainage_bidsapp.training.ridge import fit_best
+from brainage_bidsapp.workflows.derivatives import CELLS
 from brainage_bidsapp.workflows.retrain import TRAINING_COLLECTIONS, measured_scans, read_sample
 from tests.scans import add_scan, image_of, new_dataset, turned
 
@@ -49,8 +50,8 @@ def write_changed_scans(data_dir, results_dir):
 
 
 def predictions(model, output_dir, names):
-    found = (read_measures(name.path(output_dir, "morph.tsv")) for name in names)
-    return [predict_from_measures(measures, model) for measures in found]
+    found = (read_cells(name.path(output_dir, CELLS)) for name in names)
+    return [model.predict(measures, far_spreads=FAR_SPREADS) for measures in found]
 
 
 def accuracy_row(label, errors, half_interval):
@@ -77,7 +78,7 @@ def main():
     if not (arguments.reuse and (results_dir / "changed").exists()):
         write_changed_scans(data_dir, results_dir)
     sample = read_sample(data_dir, results_dir, TRAINING_COLLECTIONS, cpus=available_cpus())
-    held_out = builtin.held_out_ages(sample, main=TRAINING_COLLECTIONS[0])
+    held_out = builtin.held_out_ages(sample)
     errors = held_out[:, 0] - sample.ages_years
     model = builtin.fit_with_interval(sample, held_out)
     print(f"90% interval: +-{model.half_interval_years:.1f} years")

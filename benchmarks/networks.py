@@ -5,16 +5,15 @@ BRAIN is a skull-stripped image on the 1 mm MNI152 grid. Each figure has a fresh
 """
 
 import argparse
-import multiprocessing
 import resource
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import torch
 
+from benchmarks.timing import apart
 from brainage_bidsapp.imaging import kernels, synthstrip_network
 from brainage_bidsapp.models import brainagenext, deepbrainnet, grid, preparation_files, pyment
 from brainage_bidsapp.models.networks import mednext, sfcn, vgg
@@ -37,6 +36,12 @@ def network_input(name, brain):
     return voxels[:, None] if name == "deepbrainnet" else voxels[None, None]
 
 
+def eager(network, inputs, **_):
+    """A network's plain definition, in batches of 32 as Keras runs it."""
+    with torch.no_grad():
+        return torch.cat([network(batch) for batch in torch.from_numpy(inputs).split(32)]).numpy()
+
+
 def measure(name, way, brain, models_dir):
     """CPU seconds, the process's peak gigabytes, and the output."""
     torch.set_num_threads(1)
@@ -44,30 +49,28 @@ def measure(name, way, brain, models_dir):
     network, inputs = load(file.path(models_dir)), network_input(name, brain)
     start = time.process_time()
     if way == "eager":
-        with torch.no_grad():  # in batches of 32, Keras's default
-            batches = torch.from_numpy(inputs).split(32)
-            output = torch.cat([network(batch) for batch in batches]).numpy()
+        output = eager(network, inputs)
     else:
         output = kernels.infer(network, inputs, device="cpu", precision=way)
     seconds = time.process_time() - start
     return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9, output
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+def parse(description, names):
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("brain", type=Path)
-    parser.add_argument("networks", nargs="*", default=list(NETWORKS))
-    arguments = parser.parse_args()
-    context = multiprocessing.get_context("spawn")
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool,
-    ):
-        models_dir = pool.submit(standins.fill_models_dir, Path(folder)).result()
+    parser.add_argument("networks", nargs="*", default=list(names))
+    return parser.parse_args()
+
+
+def main():
+    arguments = parse(__doc__, NETWORKS)
+    with tempfile.TemporaryDirectory() as folder:
+        models_dir = apart(standins.fill_models_dir, Path(folder))
         print("network\tway\tcpu_s\tspeed_up\tpeak_gb\tlargest_difference")
         for name in arguments.networks:
             runs = {
-                way: pool.submit(measure, name, way, arguments.brain, models_dir).result()
+                way: apart(measure, name, way, arguments.brain, models_dir)
                 for way in ("eager", "float32", "bfloat16")
             }
             eager_s, _, eager_output = runs["eager"]

@@ -6,16 +6,17 @@ product follows: SynthStrip for autorecon1, deepbet for BET, and ANTs for FLIRT.
 
 import shutil
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from unittest import mock
 
 import ants
 import deepbet
 import nibabel as nib
-import torch
 
+from benchmarks.networks import eager
+from brainage_bidsapp.core.errors import UnusableScanError
 from brainage_bidsapp.imaging import kernels, synthstrip
-from brainage_bidsapp.models import preparation_files
+from brainage_bidsapp.models import networks, preparation_files
 from brainage_bidsapp.models.record import Prepared, Runtime
 from brainage_bidsapp.models.registry import known_models
 
@@ -24,13 +25,6 @@ RECIPES = {
     "pyment": ("n4", "synthstrip", "rigid", "pyment"),
     "deepbrainnet": ("n4", "deepbet", "tight_affine", "deepbrainnet"),
 }
-
-
-def eager(network, inputs, **_):
-    """A network's plain definition, in batches of 32 as Keras runs it."""
-    with torch.no_grad():
-        batches = torch.from_numpy(inputs.copy()).split(32)
-        return torch.cat([network(batch) for batch in batches]).numpy()
 
 
 def correct(scan, folder):
@@ -67,7 +61,7 @@ def time_steps(scan, folder, models_dir):
         seconds[name] = time.process_time() - start
 
     folder.mkdir(parents=True, exist_ok=True)
-    with mock.patch.object(kernels, "infer", eager):
+    with mock.patch.object(kernels, "infer", eager), mock.patch.object(networks, "infer", eager):
         with step("n4"):
             correct(scan, folder)
         with step("synthstrip"):
@@ -77,7 +71,8 @@ def time_steps(scan, folder, models_dir):
         for model, (_, source, placed, _) in RECIPES.items():
             with step(placed):
                 register(folder, source, placed, models_dir)
-            with step(model):
+            # Stand-in weights may saturate, which takes as long as giving an age.
+            with step(model), suppress(UnusableScanError):
                 prepared = Prepared(path=folder / f"{placed}.nii.gz")
                 known_models()[model].predict(prepared, Runtime(models_dir=models_dir))
     return seconds

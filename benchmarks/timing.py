@@ -2,11 +2,13 @@
 
 import ctypes
 import json
+import multiprocessing
 import os
 import resource
 import subprocess
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -22,6 +24,12 @@ class Cost(NamedTuple):
 
     def __str__(self):
         return f"{self.cpu_s:.1f} | {self.wall_s:.1f} | {self.peak_gb:.2f}"
+
+
+def apart(function, *arguments):
+    """In a new process, so that nothing before it has left memory or caches behind."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def timed(*arguments, program="brainage-bidsapp"):

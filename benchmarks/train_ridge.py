@@ -14,7 +14,7 @@ import pandas as pd
 from sklearn.linear_model import Ridge
 from threadpoolctl import threadpool_limits
 
-from benchmarks.timing import timed
+from benchmarks.timing import Cost, timed
 from brainage_bidsapp.training import evaluation, sweep
 from brainage_bidsapp.training.split import CHOOSING, REPORTING
 from tests.training.cohort import simulate, split_of, standardised, write_cohort
@@ -31,13 +31,12 @@ def train(bids_dir: Path, output_dir: Path, *options: object) -> str:
     return f"{cost.cpu_s:.0f} CPU s, {cost.wall_s:.0f} s, {cost.peak_gb:.1f} GB"
 
 
-def command_speed(people: int) -> None:
+def time_training(people: int) -> tuple[Cost, str]:
     with tempfile.TemporaryDirectory() as scratch:
         bids_dir = Path(scratch, "bids")
         options = write_cohort(bids_dir, *simulate(people, 0, **BIOBANK))
-        megabytes = (bids_dir / "features.csv").stat().st_size / 1e6
-        cost = train(bids_dir, Path(scratch, "out"), *options)
-        print(f"The command, {people} people ({megabytes:.0f} MB): {cost}", flush=True)
+        cost = timed(bids_dir, Path(scratch, "out"), "train", "--nprocs", 1, *options)
+        return cost, f"{(bids_dir / 'features.csv').stat().st_size / 1e6:.0f} MB"
 
 
 def against_refitting(people: int) -> None:
@@ -113,8 +112,7 @@ def main() -> None:
     arguments = parser.parse_args()
     with threadpool_limits(1):
         if arguments.part == "speed":
-            command_speed(500)
-            command_speed(arguments.people)
+            print("CPU s | wall s | GB:", *time_training(arguments.people), flush=True)
             against_refitting(arguments.people)
         elif arguments.part == "null":
             null(arguments.runs)

@@ -130,14 +130,13 @@ def _paths(file):
 
 def write_templates(models_dir, real_data=None):
     """FSL's template from the real data, or else an ellipsoid of the same volume."""
-    for file in (preparation_files.TEMPLATE, preparation_files.TEMPLATE_MASK):
-        path = _place(file, models_dir)
-        if real_data:
-            shutil.copyfile(real_data / "templates" / path.name, path)
-        else:
-            i, j, k = np.ogrid[-91:91, -109:109, -82:100]
-            inside = (i / 70) ** 2 + (j / 88) ** 2 + (k / 71) ** 2 < 1
-            nib.save(nib.Nifti1Image(inside.astype(np.uint8), grid.RAS_AFFINE), path)
+    path = _place(preparation_files.TEMPLATE, models_dir)
+    if real_data:
+        shutil.copyfile(real_data / "templates" / path.name, path)
+    else:
+        i, j, k = np.ogrid[-91:91, -109:109, -82:100]
+        inside = (i / 70) ** 2 + (j / 88) ** 2 + (k / 71) ** 2 < 1
+        nib.save(nib.Nifti1Image(inside.astype(np.uint8), grid.RAS_AFFINE), path)
 
 
 def real_synthstrip_state(download_dir):

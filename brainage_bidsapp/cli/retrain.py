@@ -29,7 +29,7 @@ def _retrain(data_dir: Path, results_dir: Path, *, reuse: bool) -> int:
     if not reuse:
         run_participant_level(data_dir, results_dir, TRAINING_COLLECTIONS)
     sample = read_sample(data_dir, results_dir, TRAINING_COLLECTIONS, cpus=available_cpus())
-    held_out = builtin.held_out_ages(sample, main=TRAINING_COLLECTIONS[0])
+    held_out = builtin.held_out_ages(sample)
     builtin.fit_with_interval(sample, held_out).save(WEIGHTS)
     print(f"Fitted {len(sample.names)} measures of {len(sample.people)} scans, and wrote {WEIGHTS}")
     return 0

@@ -84,6 +84,10 @@ def read_results(path: Path) -> list[Result]:
         ) from error
 
 
+def read_measures(path: Path) -> dict[str, float]:
+    return {name: number(cell) for name, cell in read_tsv(path)[0].items()}
+
+
 def find_result_tables(output_dir: Path, subject: str = "*") -> Iterator[Path]:
     """Every ``_brainage.tsv`` of one subject, or of all."""
     for folder in ("anat", "ses-*/anat"):

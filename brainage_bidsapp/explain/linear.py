@@ -13,7 +13,7 @@ from brainage_bidsapp.dataset.tsv import read_tsv
 from brainage_bidsapp.imaging.template import GRID, read_regions
 from brainage_bidsapp.imaging.volume import Volume
 from brainage_bidsapp.models import enigma
-from brainage_bidsapp.models.morphometry import Weights
+from brainage_bidsapp.models.linear import Weights
 
 ENIGMA_REFERENCE = Path(__file__).with_name("data") / "enigma_reference.tsv"
 
@@ -40,21 +40,23 @@ class Contributions:
         return _totals((term.region, term.years) for term in self.terms)
 
 
-def of_weights(weights: Weights, measures: Mapping[str, float]) -> Contributions:
-    """A measure that is named after no CerebrA region is a region of its own."""
-    names = weights.names.tolist()
-    values = np.array([measures[name] for name in names])
-    years = (values - weights.means) / weights.spreads * weights.coefficients
+def of_weights(weights: Weights, measures: np.ndarray) -> Contributions:
+    """Measures of one name count together. One named after no CerebrA region is its own region."""
+    names, counts, years = weights.by_name(_years(weights, measures))
+    values, means = (weights.by_name(each)[2] / counts for each in (measures, weights.means))
     regions = "|".join({region.name.partition("_")[2] for region in read_regions()})
-    pattern = re.compile(rf"(?:left_|right_)?({regions})_(?:ml|[a-z]+_[a-z]+)")
-    places = [found[1] if (found := pattern.fullmatch(name)) else name for name in names]
+    pattern = re.compile(rf"(?:left_|right_)?({regions})(?:_core|_white|_rim)?_[a-z]+")
+    places = [found[1] if (found := pattern.fullmatch(name)) else name for name in names.tolist()]
+    columns = (names.tolist(), places, values.tolist(), means.tolist(), years.tolist())
     return Contributions(
         baseline_years=float(weights.intercept_years),
         reference="the mean of its training data",
-        terms=tuple(
-            map(Term, names, places, *(x.tolist() for x in (values, weights.means, years)))
-        ),
+        terms=tuple(map(Term, *columns)),
     )
+
+
+def _years(weights: Weights, measures: np.ndarray) -> np.ndarray:
+    return (measures - weights.means) / weights.spreads * weights.coefficients
 
 
 def of_enigma(features: Mapping[str, float], sex: str) -> Contributions:
@@ -71,7 +73,13 @@ def of_enigma(features: Mapping[str, float], sex: str) -> Contributions:
     )
 
 
-def paint(contributions: Contributions) -> Volume | None:
+def paint_cells(weights: Weights, measures: np.ndarray) -> Volume:
+    from brainage_bidsapp.imaging.cells import spread_row
+
+    return spread_row(_years(weights, measures))
+
+
+def paint_zones(contributions: Contributions) -> Volume | None:
     """Each zone's years, spread evenly over its voxels; None unless every measure has a zone."""
     from brainage_bidsapp.imaging.measures import load_parcels
 

@@ -26,14 +26,15 @@ _Linear = Callable[[Tensor, Tensor, Tensor | None], Tensor]  # of a slab, a weig
 def propagate(network: MedNeXt, inputs: Tensor) -> tuple[Tensor, Tensor]:
     """The output, and each input voxel's relevance."""
     first, *others = network.blocks
-    volume, kept = first.infer(network.embed(inputs)), []
+    spare = network.new_volume(inputs)
+    volume, kept = first.infer(network.embed(inputs, network.new_volume(inputs)), spare), []
     for block in others:
         kept.append(volume)
-        volume = block.infer(volume if block.res_conv else volume.clone())
+        volume = block.infer(volume if block.res_conv else volume.clone(), spare)
     output, relevance = _through_head(network, volume)
     for block in reversed(others):
         relevance = _through_block(block, kept.pop(), relevance)
-    relevance = _through_block(first, network.embed(inputs), relevance)
+    relevance = _through_block(first, network.embed(inputs, spare), relevance)
 
     def through_stem(start: int, stop: int) -> Tensor:
         return _through_pointwise(
@@ -79,7 +80,8 @@ def _through_block(block: Block, volume: Tensor, relevance: Tensor) -> Tensor:
 
 def _shares_of_conv1(block: Block, volume: Tensor, relevance: Tensor) -> Tensor:
     """The relevance of ``conv1``'s output, divided by the z-plus rule's denominator."""
-    mean, inverse_sd = (_by_channel(each.float()) for each in block.moments(volume, relevance))
+    moments = block.moments(block.filtered(volume, *slab) for slab in kernels.slabs(relevance))
+    mean, inverse_sd = (_by_channel(each.float()) for each in moments)
     gain, offset = _by_channel(block.norm.weight), _by_channel(block.norm.bias)
     result = kernels.empty_volume(volume, volume.shape[1], relevance.shape[2:])
 

@@ -4,6 +4,7 @@ Volumes have the shape (1, channels, i, j, k), with the channels of a voxel adja
 A slab is a few planes along i.
 """
 
+import math
 import pickle
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from torch.nn import functional
 from brainage_bidsapp.core.errors import BadInputError, UsageError
 
 _CPU_SLAB_VALUES = 1 << 20
+_CPU_RUN_VOXELS = 8192
 
 
 class Network(nn.Module):
@@ -138,6 +140,18 @@ def pointwise(slab: Tensor, weight: Tensor, bias: Tensor | None, *, gelu: bool =
 
 def empty_volume(like: Tensor, channels: int, grid: Sequence[int]) -> Tensor:
     return like.new_empty((1, *grid, channels)).movedim(-1, 1)
+
+
+def volume_within(larger: Tensor, channels: int, grid: Sequence[int]) -> Tensor:
+    """A volume in the memory of another."""
+    values = larger.movedim(1, -1).view(-1)[: channels * math.prod(grid)]
+    return values.view(1, *grid, channels).movedim(-1, 1)
+
+
+def runs(volume: Tensor) -> Sequence[Tensor]:
+    """Views shaped (voxels, channels), short enough for a processor's cache."""
+    voxels = volume.movedim(1, -1).view(-1, volume.shape[1])
+    return voxels.split(_CPU_RUN_VOXELS * (1 if volume.is_cpu else 256))
 
 
 def pool(slab: Tensor) -> Tensor:

@@ -27,10 +27,15 @@ QUANTITIES = {
     "tissue": "fraction of grey or white matter",
     "white": "fraction of white matter",
     "solid": "fraction that is not pure fluid",
+    "shores": "gradient magnitude of the smoothed tissue fraction",
     "clefts": "depth of narrow dark features (black top-hat)",
     "crests": "height of narrow bright features (white top-hat)",
     "edges": "gradient magnitude",
     "texture": "absolute difference from the local mean",
+    "valleys": "clefts, after smoothing by 1.5 mm",
+    "ridges": "crests, after smoothing by 1.5 mm",
+    "slopes": "edges, after smoothing by 1.5 mm",
+    "relief": "texture, after smoothing by 1.5 mm",
     "expansion": "logarithm of the volume relative to the template, after allowing for head size",
 }
 
@@ -64,25 +69,54 @@ def load_parcels() -> Parcels:
     return Parcels(atlas=atlas, regions=spread, zones=zones, zone_names=tuple(names))
 
 
+@dataclass(frozen=True, kw_only=True)
+class Measured:
+    tissues: Tissues
+    maps: np.ndarray  # one for each of ``QUANTITIES``
+    regional: dict[str, float]  # the columns of ``_morph.tsv``
+
+
+def measure(brain: np.ndarray, mapping: np.ndarray) -> Measured:
+    """From an aligned brain with its median near 1, and the fit that aligned it."""
+    tissues, parcels = segment(brain, load_template()), load_parcels()
+    shifts = match_template(tissues, load_template())
+    maps = quantity_maps(tissues, shifts)
+    regional = volumes_ml(tissues, shifts, parcels, mapping) | zone_means(maps, parcels)
+    return Measured(tissues=tissues, maps=maps, regional=regional)
+
+
 def match_template(tissues: Tissues, template: Template) -> np.ndarray:
     """The warp that brings the template's regions onto this brain."""
     expected = np.stack([np.minimum(template.grey + template.white, 1), template.white])
     return warp.fit_warp(expected, fractions(tissues.standard))
 
 
-def zone_means(tissues: Tissues, shifts: np.ndarray, parcels: Parcels) -> dict[str, float]:
-    """The mean of each quantity in each zone, named like ``insula_core_tissue``."""
+def quantity_maps(tissues: Tissues, shifts: np.ndarray) -> np.ndarray:
+    """A map for each of ``QUANTITIES``, warped onto the template."""
     image = tissues.standard
-    local = [
-        *fractions(image),
-        np.minimum(4 * image, 1),
-        ndimage.grey_closing(image, 3) - image,
-        image - ndimage.grey_opening(image, 3),
-        np.linalg.norm(np.gradient(image), axis=0),
-        np.abs(image - ndimage.gaussian_filter(image, 1.5, truncate=2.5)),
-    ]
+    tissue, white = fractions(image)
+    local = [tissue, white, np.minimum(4 * image, 1), _steepness(_smooth(tissue, 0.6))]
+    for scale in (image, _smooth(image, 0.75)):
+        local += [
+            ndimage.grey_closing(scale, 3) - scale,
+            scale - ndimage.grey_opening(scale, 3),
+            _steepness(scale),
+            np.abs(scale - _smooth(scale, 1.5)),
+        ]
     expansion = np.log(np.maximum(warp.volume_change(shifts), 0.05))
-    maps = [*warp.apply_warp(np.stack(local), shifts), expansion]
+    return np.stack([*warp.apply_warp(np.stack(local), shifts), expansion])
+
+
+def _smooth(image: np.ndarray, sigma_voxels: float) -> np.ndarray:
+    return ndimage.gaussian_filter(image, sigma_voxels, truncate=2.5)
+
+
+def _steepness(image: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(np.gradient(image), axis=0)
+
+
+def zone_means(maps: np.ndarray, parcels: Parcels) -> dict[str, float]:
+    """The mean of each quantity in each zone, named like ``insula_core_tissue``."""
     sizes = np.bincount(parcels.zones.ravel())[1:]
     return {
         f"{zone}_{quantity}": round(float(mean), 6)
@@ -93,12 +127,6 @@ def zone_means(tissues: Tissues, shifts: np.ndarray, parcels: Parcels) -> dict[s
             strict=True,
         )
     }
-
-
-def measure_zones(brain: np.ndarray) -> dict[str, float]:
-    """From an aligned brain, with its median near 1, to what the built-in model reads."""
-    tissues = segment(brain, load_template())
-    return zone_means(tissues, match_template(tissues, load_template()), load_parcels())
 
 
 def volumes_ml(

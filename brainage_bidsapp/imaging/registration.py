@@ -89,10 +89,13 @@ def _search_pose(template: Volume, brain: Volume) -> np.ndarray:
     tilts = Rotation.from_euler("xyz", list(itertools.product(*_TILTS_DEGREES)), degrees=True)
     sides = Rotation.create_group("O").as_matrix()
     poses = (sides[:, None] @ tilts.as_matrix()).reshape(-1, 3, 3) * np.cbrt(brain_ml / template_ml)
-    smooth = brain.smooth(4)
+    # The image is smooth enough for nearest neighbours, which take a tenth of the time.
+    smooth, to_voxels = np.pad(brain.smooth(4).data, 1), np.linalg.inv(brain.affine)
+    middle = nib.affines.apply_affine(to_voxels, centre)[:, None] + 1.5
 
     def agreement(pose: np.ndarray) -> float:
-        seen = smooth.at(points @ pose.T + centre)
+        voxels = (to_voxels[:3, :3] @ pose @ points.T + middle).astype(int)
+        seen = smooth.take(np.ravel_multi_index(tuple(voxels), smooth.shape, mode="clip"))
         return float(seen @ expected / (seen.std() + 1e-9))
 
     best = max(poses, key=agreement)

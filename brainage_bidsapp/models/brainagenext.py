@@ -55,10 +55,8 @@ def _predict(prepared: Prepared, runtime: Runtime) -> Prediction:
     from brainage_bidsapp.models.networks import mednext, run
 
     volume = network_input(read_on_grid(prepared.path, AXES))
-    ages = [
-        run(mednext.load(member.path(runtime.models_dir)), volume[None, None], runtime).item()
-        for member in MEMBERS
-    ]
+    members = (mednext.load(member.path(runtime.models_dir)) for member in MEMBERS)
+    (ages,) = run(mednext.Ensemble(members), volume[None, None], runtime).tolist()
     return Prediction(
         age_years=float(np.median(ages)),
         ensemble_sd_years=float(np.std(ages, ddof=1)),

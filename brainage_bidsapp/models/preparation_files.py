@@ -30,30 +30,23 @@ def _check_template(path: Path) -> None:
         raise BadInputError(f"it fills {litres:.2f} litres, where the template's brain fills 1.83")
 
 
-def _template_file(suffix: str, megabytes: float) -> RemoteFile:
-    name = f"tpl-MNI152NLin6Asym/tpl-MNI152NLin6Asym_res-01_desc-brain_{suffix}.nii.gz"
-    return RemoteFile(
-        name=name,
-        urls=(f"https://templateflow.s3.amazonaws.com/{name}",),
-        megabytes=megabytes,
-        check_content=_check_template,
-    )
+_TEMPLATE_NAME = "tpl-MNI152NLin6Asym/tpl-MNI152NLin6Asym_res-01_desc-brain_T1w.nii.gz"
+TEMPLATE = RemoteFile(
+    name=_TEMPLATE_NAME,
+    urls=(f"https://templateflow.s3.amazonaws.com/{_TEMPLATE_NAME}",),
+    megabytes=3.3,
+    check_content=_check_template,
+)
 
-
-TEMPLATE = _template_file("T1w", 3.3)
-TEMPLATE_MASK = _template_file("mask", 0.1)
-
-_TEMPLATE_LICENCE = "MNI152NLin6Asym: see the LICENSE file of that template on TemplateFlow"
 LICENCES = {
     SYNTHSTRIP: "SynthStrip: MIT or CC BY 4.0 (Hoopes et al. 2022)",
-    TEMPLATE: _TEMPLATE_LICENCE,
-    TEMPLATE_MASK: _TEMPLATE_LICENCE,
+    TEMPLATE: "MNI152NLin6Asym: see the LICENSE file of that template on TemplateFlow",
 }
 _NEEDED = {
-    Preparation.SYNTHSTRIP_AFFINE: (SYNTHSTRIP, TEMPLATE, TEMPLATE_MASK),
-    Preparation.SYNTHSTRIP_RIGID: (SYNTHSTRIP, TEMPLATE, TEMPLATE_MASK),
-    Preparation.FREESURFER_RIGID: (TEMPLATE, TEMPLATE_MASK),
-    Preparation.TIGHT_AFFINE: (TEMPLATE, TEMPLATE_MASK),
+    Preparation.SYNTHSTRIP_AFFINE: (SYNTHSTRIP, TEMPLATE),
+    Preparation.SYNTHSTRIP_RIGID: (SYNTHSTRIP, TEMPLATE),
+    Preparation.FREESURFER_RIGID: (TEMPLATE,),
+    Preparation.TIGHT_AFFINE: (TEMPLATE,),
 }
 
 
@@ -68,7 +61,3 @@ def synthstrip_path(models_dir: Path) -> Path:
 
 def template_path(models_dir: Path) -> Path:
     return TEMPLATE.path(models_dir)
-
-
-def template_mask_path(models_dir: Path) -> Path:
-    return TEMPLATE_MASK.path(models_dir)

@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING
 from brainage_bidsapp.core.store import RemoteFile
 
 if TYPE_CHECKING:
-    from brainage_bidsapp.models.morphometry import Weights
+    from brainage_bidsapp.models.linear import Weights
 
 
 class Preparation(StrEnum):
     """The input that a model needs. Images are on the 1 mm MNI152NLin6Asym grid, in RAS order."""
 
     MEASURES = "measures"  # a scan's _morph.tsv
+    CELLS = "cells"  # the same quantities, as an image of 8 mm cells
     SYNTHSTRIP_AFFINE = "synthstrip-affine"  # N4, SynthStrip, affine
     SYNTHSTRIP_RIGID = "synthstrip-rigid"  # N4, SynthStrip, white matter to 110, rigid
     FREESURFER_RIGID = "freesurfer-rigid"  # FreeSurfer's brainmask.mgz, rigid
@@ -28,6 +29,10 @@ class Preparation(StrEnum):
     @property
     def needs_freesurfer(self) -> bool:
         return self in (Preparation.FREESURFER_RIGID, Preparation.FREESURFER_STATS)
+
+    @property
+    def is_measured(self) -> bool:
+        return self in (Preparation.MEASURES, Preparation.CELLS)
 
     @property
     def needs_no_image(self) -> bool:

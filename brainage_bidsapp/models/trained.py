@@ -13,7 +13,7 @@ from brainage_bidsapp.core.store import checksum_of
 from brainage_bidsapp.dataset.roster import ROSTER
 from brainage_bidsapp.imaging.volume import Grid
 from brainage_bidsapp.models import trained_network, trained_ridge
-from brainage_bidsapp.models.morphometry import Weights
+from brainage_bidsapp.models.linear import Weights
 from brainage_bidsapp.models.record import Model, Preparation
 
 NAME = "[a-z0-9][a-z0-9_-]{0,63}"

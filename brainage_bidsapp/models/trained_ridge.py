@@ -9,11 +9,13 @@ import numpy as np
 
 from brainage_bidsapp.core.errors import UnusableScanError
 from brainage_bidsapp.dataset.freesurfer import read_stats, stats_files
-from brainage_bidsapp.models.morphometry import Weights, predict_from_measures, read_measures
+from brainage_bidsapp.dataset.results import read_measures
+from brainage_bidsapp.models.linear import Weights
 from brainage_bidsapp.models.record import Prediction, Preparation, Prepared, Runtime
 
 WEIGHTS = "weights.npz"
 MAX_MISSING_SHARE = 0.2  # of a scan's features; up to it, the training means stand in
+_FAR_SPREADS = 7
 _CORTICAL = {"ThickAvg": "thickness", "SurfArea": "area", "GrayVol": "volume"}
 
 
@@ -37,25 +39,23 @@ def freesurfer_measures(folder: Path) -> dict[str, float]:
 
 def measures_for(
     weights: Weights, preparation: Preparation, prepared: Prepared
-) -> tuple[dict[str, float], list[str]]:
+) -> tuple[np.ndarray, list[str]]:
     """A value for each of the model's features, and the names of those that were filled in."""
     measures: Mapping[str, float] = prepared.features
     if preparation is Preparation.MEASURES:
         measures = read_measures(prepared.path)
     elif preparation is Preparation.FREESURFER_STATS:
         measures = freesurfer_measures(prepared.path)
-    names = weights.names.tolist()
-    values = np.array([measures.get(name, math.nan) for name in names])
+    values = np.array([measures.get(name, math.nan) for name in weights.names.tolist()])
     known = np.isfinite(values)
-    filled = np.where(known, values, weights.means).tolist()
-    return dict(zip(names, filled, strict=True)), weights.names[~known].tolist()
+    return np.where(known, values, weights.means), weights.names[~known].tolist()
 
 
 def predict(
     weights: Weights, preparation: Preparation, prepared: Prepared, runtime: Runtime
 ) -> Prediction:
     measures, missing = measures_for(weights, preparation, prepared)
-    prediction = predict_from_measures(measures, weights)
+    prediction = weights.predict(measures, far_spreads=_FAR_SPREADS)
     if not missing:
         return prediction
     lack = f"{len(missing)} of {len(measures)} features are missing, such as {missing[0]}"

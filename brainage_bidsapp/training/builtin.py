@@ -6,37 +6,39 @@ from dataclasses import replace
 import numpy as np
 
 from brainage_bidsapp.core.errors import UnusableScanError
+from brainage_bidsapp.imaging import cells
 from brainage_bidsapp.imaging.degradation import degrade
-from brainage_bidsapp.imaging.measures import measure_zones
+from brainage_bidsapp.imaging.measures import measure
 from brainage_bidsapp.imaging.template import load_template
-from brainage_bidsapp.models.morphometry import Weights
+from brainage_bidsapp.models.linear import Weights
 from brainage_bidsapp.training.ridge import Sample, fit_best, folds
 
-COPIES = 5
+COPIES = 4
 
 
-def measure_copies(head: np.ndarray, inside: np.ndarray, *, seed: int) -> list[dict[str, float]]:
+def measure_copies(head: np.ndarray, inside: np.ndarray, *, seed: int) -> list[np.ndarray]:
     """The measures of degraded copies of one aligned scan."""
     template, random = load_template(), np.random.default_rng(seed)
-    copies: list[dict[str, float]] = []
+    copies: list[np.ndarray] = []
     for _ in range(10 * COPIES):
         with suppress(UnusableScanError):  # the product would refuse such a scan too
-            copies.append(measure_zones(degrade(head, inside, template, random)))
+            found = measure(degrade(head, inside, template, random), np.eye(4))
+            copies.append(cells.as_row(cells.cell_means(found.maps)))
         if len(copies) == COPIES:
             return copies
     raise UnusableScanError("Almost no degraded copy of the scan can be measured.")
 
 
-def held_out_ages(sample: Sample, *, main: str) -> np.ndarray:
+def held_out_ages(sample: Sample) -> np.ndarray:
     """Ages, shaped (scans, copies), from models that never saw the person, even to choose settings.
 
-    The ``main`` collection alone spans all ages, so it is cross-validated. Each other one is left
+    The main collection alone spans all ages, so it is cross-validated. Each other one is left
     out whole, and so stands for a new scanner.
     """
     ages = np.empty(sample.measures.shape[:2])
-    is_main = sample.collections == main
-    tests = [test[is_main[test]] for _, test in folds(sample)]
-    tests += [np.flatnonzero(sample.collections == c) for c in set(sample.collections) - {main}]
+    tests = [test for _, test in folds(sample)]
+    others = set(sample.collections) - {sample.main}
+    tests += [np.flatnonzero(sample.collections == collection) for collection in others]
     for test in tests:
         train = ~np.isin(sample.people, sample.people[test])
         ages[test] = fit_best(sample[train]).ages_years(sample.measures[test])

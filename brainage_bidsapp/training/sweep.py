@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from brainage_bidsapp.models.morphometry import Weights
+from brainage_bidsapp.models.linear import Weights
 from brainage_bidsapp.stats.matching import cohens_d
 from brainage_bidsapp.training import evaluation
 from brainage_bidsapp.training.ridge_path import leave_one_out_errors, ridge_path

@@ -23,6 +23,7 @@ HEAD = f"space-{_SPACE}_desc-preproc_T1w.nii.gz"
 INSIDE = f"space-{_SPACE}_label-brain_probseg.nii.gz"
 GREY = f"space-{_SPACE}_label-GM_probseg.nii.gz"
 WHITE = f"space-{_SPACE}_label-WM_probseg.nii.gz"
+CELLS = f"space-{_SPACE}_desc-cells_morph.nii.gz"
 TRANSFORM = f"from-T1w_to-{_SPACE}_mode-image_xfm.mat"
 FIGURES = {
     "mask": "The brain mask (orange) over the scan.",
@@ -43,7 +44,11 @@ def prepared_endings(preparation: Preparation) -> tuple[str, str]:
 
 def prepared_path(name: ScanName, output_dir: Path, preparation: Preparation) -> Path:
     """Where a model's input is stored, if it is made from an image."""
-    own = {Preparation.MEASURES: MEASURES_ENDING, Preparation.REGISTERED: HEAD}
+    own = {
+        Preparation.MEASURES: MEASURES_ENDING,
+        Preparation.CELLS: CELLS,
+        Preparation.REGISTERED: HEAD,
+    }
     return name.path(output_dir, own.get(preparation) or prepared_endings(preparation)[0])
 
 
@@ -70,6 +75,7 @@ def remove_all(name: ScanName, output_dir: Path) -> None:
         INSIDE,
         GREY,
         WHITE,
+        CELLS,
         TRANSFORM,
         VOLUMES_ENDING,
     ]

@@ -16,7 +16,8 @@ from brainage_bidsapp.dataset.tsv import write_tsv
 from brainage_bidsapp.explain import atlas, linear, networks
 from brainage_bidsapp.imaging import template
 from brainage_bidsapp.imaging.volume import Volume, read_volume
-from brainage_bidsapp.models import enigma, grid, preparation_files, trained_ridge
+from brainage_bidsapp.models import enigma, grid, morphometry, preparation_files, trained_ridge
+from brainage_bidsapp.models.linear import Weights
 from brainage_bidsapp.models.record import Model, Preparation, Prepared
 from brainage_bidsapp.workflows import derivatives
 from brainage_bidsapp.workflows.outcomes import NoAge, attempt
@@ -24,12 +25,13 @@ from brainage_bidsapp.workflows.plan import Task, Work, stored_results
 from brainage_bidsapp.workflows.settings import ParticipantSettings
 
 _RIGID = (Preparation.SYNTHSTRIP_RIGID, Preparation.FREESURFER_RIGID)
+_EXPLAINED = (*networks.EXPLAINED, enigma.MODEL.name, morphometry.MODEL.name)
 _SAME_AGE_YEARS = 0.01  # processors round differently
 _log = logging.getLogger(__name__)
 
 
 def why_not(model: Model) -> NoAge | None:
-    if model.linear_weights or model.name in (*networks.EXPLAINED, enigma.MODEL.name):
+    if model.linear_weights or model.name in _EXPLAINED:
         return None
     return NoAge("There is no method to explain this model.", Status.SKIPPED)
 
@@ -89,7 +91,10 @@ class _Explanation:
             measures, _ = trained_ridge.measures_for(weights, self.model.preparation, prepared)
             found = linear.of_weights(weights, measures)
             zoned = self.model.preparation is Preparation.MEASURES
-            return self._linear(found, linear.paint(found) if zoned else None)
+            return self._linear(found, linear.paint_zones(found) if zoned else None)
+        if self.model.name == morphometry.MODEL.name:
+            weights, row = Weights.load(morphometry.WEIGHTS), morphometry.read_cells(prepared.path)
+            return self._linear(linear.of_weights(weights, row), linear.paint_cells(weights, row))
         if self.model.name == enigma.MODEL.name:
             features = enigma.read_features(prepared.path)
             return self._linear(linear.of_enigma(features, str(prepared.sex)))

@@ -63,8 +63,10 @@ def init_scan_wf(*, work: Work, settings: ParticipantSettings, name: str) -> Wor
         quality = add(
             "quality", steps.check_quality, conformed=conformed, **head, alignment=alignment
         )
-        if kind is Preparation.MEASURES:
+        if kind.is_measured:
             prepared = add("measure", steps.measure, alignment=alignment, quality=quality)
+            if kind is Preparation.CELLS:
+                prepared = add("cells", steps.find_cells, measured=prepared)
         elif kind is Preparation.REGISTERED:
             prepared = add("brain", steps.strip_aligned, alignment=alignment, quality=quality)
         else:

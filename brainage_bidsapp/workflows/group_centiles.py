@@ -166,7 +166,8 @@ def _stored(scans: pd.DataFrame, sources: Sources) -> dict[tuple, _Found]:
             theirs[*visit] = _read(centiles.FREESURFER, volumes.from_stored, path)
             continue
         records = model_records(name, folder)
-        measured = any(records.get(m, {}).get("Preparation") == Preparation.MEASURES for m in names)
+        kinds = {records.get(model, {}).get("Preparation") for model in names}
+        measured = not kinds.isdisjoint({Preparation.MEASURES, Preparation.CELLS})
         if measured and (path := name.path(folder, MEASURES_ENDING)).exists():
             ours[*visit].append(_read(centiles.OWN, volumes.from_measures, path))
     return {visit: _mean(found) for visit, found in ours.items()} | theirs

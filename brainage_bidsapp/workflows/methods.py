@@ -15,8 +15,12 @@ _SYNTHSTRIP = (
     "the corrected scan was stripped with SynthStrip (Hoopes et al. 2022, "
     "doi:10.1016/j.neuroimage.2022.119474)"
 )
+_WARPED = "tissue fractions were estimated at 2 mm and warped to the template"
 _OWN = {
-    Preparation.MEASURES: "tissue fractions were estimated at 2 mm and warped to the template",
+    Preparation.MEASURES: (
+        f"{_WARPED} and CerebrA (Manera et al. 2020, doi:10.1038/s41597-020-0557-9)"
+    ),
+    Preparation.CELLS: _WARPED,
     Preparation.SYNTHSTRIP_AFFINE: f"{_SYNTHSTRIP} and registered affinely to MNI152NLin6Asym",
     Preparation.SYNTHSTRIP_RIGID: (
         f"{_SYNTHSTRIP}, scaled so that white matter peaks at 110, and registered rigidly to "

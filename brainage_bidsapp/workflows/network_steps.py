@@ -80,7 +80,7 @@ def predict(
     if quality is None:
         return prediction
     cautions = list(verdict.cautions(quality))
-    if model.preparation not in (Preparation.MEASURES, Preparation.REGISTERED):
+    if not (model.preparation.is_measured or model.preparation is Preparation.REGISTERED):
         if quality.largest_voxel_mm > _COARSEST_FOR_NETWORKS_MM:
             cautions.append("The voxels are coarser than the 1 mm that this model expects.")
         if quality.already_stripped:

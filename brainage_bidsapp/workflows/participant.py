@@ -16,7 +16,6 @@ from brainage_bidsapp.core.errors import OutputError
 from brainage_bidsapp.core.status import Status, worst
 from brainage_bidsapp.dataset.demographics import Demographics
 from brainage_bidsapp.dataset.scans import find_scans, read_filter_file
-from brainage_bidsapp.models.record import Preparation
 from brainage_bidsapp.models.selection import Chosen, select_models
 from brainage_bidsapp.workflows.leftovers import clear_leftovers
 from brainage_bidsapp.workflows.outcomes import NoAge, store
@@ -135,8 +134,8 @@ class _Run:
         self.folders: set[Path] = set()
         self.claims = Claims(settings.output_dir / "logs" / ".claims")
         self.elsewhere: list[str] = []  # subjects that another job had when their turn came
-        tabular = (Preparation.MEASURES, Preparation.FREESURFER_STATS, Preparation.FEATURES)
-        networks = any(entry.model.preparation not in tabular for entry in chosen)
+        kinds = {entry.model.preparation for entry in chosen}
+        networks = not all(kind.is_measured or kind.needs_no_image for kind in kinds)
         self.processes, self.threads = share_out(
             settings, participants=len(targets), networks=networks
         )

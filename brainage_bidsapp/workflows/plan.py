@@ -183,7 +183,7 @@ def provenance(chosen: Chosen, settings: ParticipantSettings) -> dict[str, objec
     options: dict[str, object] = {}
     if not model.preparation.needs_no_image:
         options |= {"PipelineVersion": PIPELINE_VERSION, "SkullStrip": settings.skull_strip}
-        if model.preparation is not Preparation.MEASURES:
+        if not model.preparation.is_measured:
             options |= {"Device": runtime.device, "Precision": runtime.precision}
     return {
         "Preparation": model.preparation.value,

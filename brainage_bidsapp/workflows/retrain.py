@@ -12,10 +12,10 @@ import numpy as np
 
 from brainage_bidsapp.dataset.demographics import Demographics
 from brainage_bidsapp.dataset.names import ScanName
-from brainage_bidsapp.dataset.results import MEASURES_ENDING, find_result_tables
-from brainage_bidsapp.imaging import degradation, measures, tissues, warp
+from brainage_bidsapp.dataset.results import find_result_tables
+from brainage_bidsapp.imaging import cells, degradation, measures, tissues, warp
 from brainage_bidsapp.imaging.volume import read_volume
-from brainage_bidsapp.models.morphometry import read_measures
+from brainage_bidsapp.models.morphometry import read_cells
 from brainage_bidsapp.training import builtin
 from brainage_bidsapp.training.ridge import Sample
 from brainage_bidsapp.workflows import derivatives
@@ -30,7 +30,7 @@ def measured_scans(bids_dir: Path, output_dir: Path) -> dict[ScanName, float]:
     demographics, ages = Demographics(bids_dir), {}
     for name in map(ScanName.of_file, find_result_tables(output_dir)):
         age = demographics.age(name).years
-        if name.path(output_dir, MEASURES_ENDING).exists() and not math.isnan(age):
+        if name.path(output_dir, derivatives.CELLS).exists() and not math.isnan(age):
             ages[name] = age
         else:
             _log.info(
@@ -49,27 +49,27 @@ def read_sample(
         for name, age in measured_scans(data_dir / collection, results_dir / collection).items()
     ]
     # joblib watches only the cached function's own code, not that of the functions it calls.
-    code = [inspect.getsource(module) for module in (degradation, measures, tissues, warp)]
+    code = [inspect.getsource(module) for module in (cells, degradation, measures, tissues, warp)]
     cache_dir = results_dir / "copies" / joblib.hash(code)
     copies = joblib.Parallel(cpus)(
         joblib.delayed(_scan_and_copies)(name, results_dir / collection, cache_dir)
         for collection, name, _ in scans
     )
-    names = list(copies[0][-1])
     return Sample(
-        names=np.array(names),
-        measures=np.array([[[copy[name] for name in names] for copy in own] for own in copies]),
+        names=cells.row_names(),
+        measures=np.array(copies),
         ages_years=np.array([age for *_, age in scans]),
         people=np.array([f"{collection}/{name.subject}" for collection, name, _ in scans]),
         collections=np.array([collection for collection, *_ in scans]),
+        main=collections[0],
     )
 
 
-def _scan_and_copies(name: ScanName, output_dir: Path, cache_dir: Path) -> list[dict[str, float]]:
+def _scan_and_copies(name: ScanName, output_dir: Path, cache_dir: Path) -> list[np.ndarray]:
     head, inside = (
         read_volume(name.path(output_dir, e)).data for e in (derivatives.HEAD, derivatives.INSIDE)
     )
     measure_copies = joblib.Memory(cache_dir, verbose=0).cache(builtin.measure_copies)
     seed = zlib.crc32(f"{output_dir.name}/{name.stem}".encode())
-    own = read_measures(name.path(output_dir, MEASURES_ENDING))
+    own = read_cells(name.path(output_dir, derivatives.CELLS))
     return [own, *measure_copies(head, inside, seed=seed)]

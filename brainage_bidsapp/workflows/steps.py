@@ -12,7 +12,7 @@ from brainage_bidsapp.core.errors import UnusableScanError
 from brainage_bidsapp.core.status import Status
 from brainage_bidsapp.dataset.results import MEASURES_ENDING, QUALITY_ENDING
 from brainage_bidsapp.dataset.tsv import write_record
-from brainage_bidsapp.imaging import measures, tissues, verdict
+from brainage_bidsapp.imaging import cells, measures, tissues, verdict
 from brainage_bidsapp.imaging.alignment import Alignment, align
 from brainage_bidsapp.imaging.bias import correct_bias
 from brainage_bidsapp.imaging.conform import read_scan
@@ -154,15 +154,17 @@ def strip_aligned(context: Context, alignment: Path, quality: Quality) -> Path:
 
 
 def measure(context: Context, alignment: Path, quality: Quality) -> Path:
-    template, aligned = load_template(), _read_alignment(alignment)
-    parcels = measures.load_parcels()
-    found = tissues.segment(tissues.strip(aligned.head, aligned.inside), template)
-    shifts = measures.match_template(found, template)
-    standard = Volume(found.standard, GRID.affine)
-    tissue, white = np.round(tissues.fractions(found.standard), 2)
+    aligned = _read_alignment(alignment)
+    found = measures.measure(tissues.strip(aligned.head, aligned.inside), aligned.mapping)
+    standard = Volume(found.tissues.standard, GRID.affine)
+    tissue, white = np.round(tissues.fractions(standard.data), 2)
     standard.like(tissue - white).save(context.output(derivatives.GREY))
     standard.like(white).save(context.output(derivatives.WHITE))
     mosaics.draw(context.figure("tissues"), standard)
+    meaning = "A volume for each of the quantities, in their order: its mean in each cell."
+    cells.cell_means(found.maps).save(
+        context.output(derivatives.CELLS, Description=meaning, Quantities=measures.QUANTITIES)
+    )
     path = context.output(
         MEASURES_ENDING,
         Description="Columns ending in _ml are volumes in millilitres. The others are unitless "
@@ -170,6 +172,9 @@ def measure(context: Context, alignment: Path, quality: Quality) -> Path:
         Zones=measures.ZONES,
         Quantities=measures.QUANTITIES,
     )
-    volumes = measures.volumes_ml(found, shifts, parcels, aligned.mapping)
-    write_record(path, volumes | measures.zone_means(found, shifts, parcels))
+    write_record(path, found.regional)
     return path
+
+
+def find_cells(context: Context, measured: Path) -> Path:
+    return context.work.target.name.path(context.settings.output_dir, derivatives.CELLS)

@@ -28,12 +28,12 @@ from brainage_bidsapp.dataset.results import (
     MEASURES_ENDING,
     QUALITY_ENDING,
     find_result_tables,
+    read_measures,
     read_results,
 )
 from brainage_bidsapp.dataset.sources import NamedCohort, Notes, Sources
 from brainage_bidsapp.dataset.tables import plain
 from brainage_bidsapp.dataset.tsv import read_tsv
-from brainage_bidsapp.models.morphometry import read_measures
 from brainage_bidsapp.models.record import Preparation
 from brainage_bidsapp.models.trained_ridge import freesurfer_measures
 from brainage_bidsapp.training.settings import TrainSettings

@@ -11,7 +11,7 @@ import pandas as pd
 from brainage_bidsapp.core.download import find_copy, install
 from brainage_bidsapp.core.errors import BadInputError, BrainAgeError
 from brainage_bidsapp.dataset.tsv import write_record
-from brainage_bidsapp.imaging import measures, synthstrip
+from brainage_bidsapp.imaging import cells, measures, synthstrip
 from brainage_bidsapp.imaging.simulation import SimulatedHead, simulate_head
 from brainage_bidsapp.imaging.template import load_template
 from brainage_bidsapp.imaging.volume import Grid, Volume
@@ -53,6 +53,8 @@ def verify_model(
     try:
         if model is enigma.MODEL:
             yield _check_enigma()
+        elif model.preparation.needs_no_image:
+            yield "ok: its files are whole"
         else:
             yield from _check_simulated_brains(model, runtime)
         if SYNTHSTRIP in files_to_fetch(model):
@@ -99,22 +101,31 @@ def _prepared_brain(head: SimulatedHead) -> Volume:
     return Volume(voxels, head.image.affine).resample(Grid(grid.SHAPE, grid.RAS_AFFINE))
 
 
-def _measures(head: SimulatedHead) -> dict[str, float]:
+def _aligned_brain(head: SimulatedHead) -> Volume:
     template = load_template()
     brain = Volume(head.image.get_fdata() * head.mask.get_fdata(), head.image.affine)
-    aligned = brain.resample(template.t1w.grid).data
-    return measures.measure_zones(aligned / np.median(aligned[template.brain]))
+    aligned = brain.resample(template.t1w.grid)
+    return aligned.like(aligned.data / np.median(aligned.data[template.brain]))
+
+
+def _prepare(head: SimulatedHead, preparation: Preparation, folder: Path) -> Path:
+    image = folder / "prepared.nii"
+    if preparation is Preparation.REGISTERED:
+        return _aligned_brain(head).save(image)
+    if not preparation.is_measured:
+        return _prepared_brain(head).save(image)
+    found = measures.measure(_aligned_brain(head).data, np.eye(4))
+    if preparation is Preparation.CELLS:
+        return cells.cell_means(found.maps).save(image)
+    write_record(table := folder / "prepared.tsv", found.regional)
+    return table
 
 
 def _check_simulated_brains(model: Model, runtime: Runtime) -> Iterator[str]:
-    scores, measured = [], model.preparation is Preparation.MEASURES
+    scores = []
     with tempfile.TemporaryDirectory() as folder:
         for age_years in _SIMULATED_AGES_YEARS:
-            path = Path(folder, "prepared.tsv" if measured else "prepared.nii")
-            if measured:
-                write_record(path, _measures(_head(age_years)))
-            else:
-                _prepared_brain(_head(age_years)).save(path)
+            path = _prepare(_head(age_years), model.preparation, Path(folder))
             scores.append(model.predict(Prepared(path=path), runtime).age_years)
     pairs = zip(scores, _SIMULATED_AGES_YEARS, strict=True)
     yield "ok: simulated brains score " + ", ".join(f"{s:.1f} at age {age}" for s, age in pairs)

@@ -45,7 +45,7 @@ def test_stand_ins_never_pass_for_published_weights(tmp_path, mirror):
     fetch = ("fetch", "PymentFS", "--mirror", mirror.url)
     refused = run(tmp_path, *fetch, expect=65)
     assert "non-commercial" in refused.stdout
-    assert "1 of 3 failed" in refused.stderr
+    assert "1 of 2 failed" in refused.stderr
     assert refused.stderr.count("git-blob:") == 2
     assert not pyment.WEIGHTS.path(tmp_path).exists()
     assert preparation_files.template_path(tmp_path).exists()

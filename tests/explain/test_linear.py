@@ -5,13 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from brainage_bidsapp.explain import linear
+from brainage_bidsapp.imaging import cells, measures
 from brainage_bidsapp.imaging.template import read_atlas, read_regions
-from brainage_bidsapp.models import enigma, morphometry
+from brainage_bidsapp.models import enigma
+from brainage_bidsapp.models.linear import Weights
 
 
 def weights_for(names, seed=0):
     means, spreads, coefficients = np.random.default_rng(seed).uniform(0.5, 2, (3, len(names)))
-    return morphometry.Weights(
+    return Weights(
         names=np.array(names),
         means=means,
         spreads=spreads,
@@ -24,30 +26,32 @@ def weights_for(names, seed=0):
 def test_any_weights_add_up_to_their_prediction(values, seed):
     names = ["cuneus_core_white", "left_cuneus_ml", "precuneus_rim_edges", "cortex_ml", "a.b (c)"]
     weights = weights_for(names, seed)
-    found = linear.of_weights(weights, dict(zip(names, values, strict=True)))
+    found = linear.of_weights(weights, np.array(values))
     assert found.baseline_years == 40
     assert 40 + sum(found.by_region().values()) == pytest.approx(weights.ages_years(values))
     assert list(found.by_region()) == ["cuneus", "precuneus", "cortex_ml", "a.b (c)"]
 
 
-def test_one_changed_measure_is_found_in_its_region_and_painted_there():
-    weights = morphometry.MODEL.linear_weights()
-    measures = dict(zip(weights.names, weights.means, strict=True))
-    changed = next(i for i, name in enumerate(weights.names) if name.startswith("putamen_core_"))
-    measures[weights.names[changed]] += 2 * weights.spreads[changed]
-    years = 2 * weights.coefficients[changed]
-    found = linear.of_weights(weights, measures)
+@pytest.mark.parametrize("kind", ["zones", "cells"])
+def test_one_changed_measure_is_found_in_its_region_and_painted_there(kind):
+    zones = [f"{zone}_white" for zone in measures.load_parcels().zone_names]
+    weights = weights_for(zones if kind == "zones" else cells.row_names())
+    changed = np.isin(weights.names, ["putamen_core_white", "putamen_white"])
+    values = weights.means + 2 * weights.spreads * changed
+    years = 2 * weights.coefficients[changed].sum()
+    found = linear.of_weights(weights, values)
     assert {k: v for k, v in found.by_region().items() if v} == {"putamen": pytest.approx(years)}
     assert {term.region for term in found.terms} <= {r.name[5:] for r in read_regions()[::2]}
 
-    painted = linear.paint(found)
+    painted = linear.paint_zones(found) if kind == "zones" else linear.paint_cells(weights, values)
     assert painted.data.sum() == pytest.approx(years, rel=1e-4)
     labels = read_atlas().resample(painted.grid, order=0).data[painted.data != 0]
-    assert set(labels.tolist()) == {r.label for r in read_regions() if "putamen" in r.name}
+    commonest = np.bincount(labels[labels > 0]).argsort()[-2:]
+    assert set(commonest.tolist()) == {r.label for r in read_regions() if "putamen" in r.name}
 
 
 def test_measures_without_a_zone_have_no_map():
-    assert linear.paint(linear.of_weights(weights_for(["cortex_ml"]), {"cortex_ml": 1})) is None
+    assert linear.paint_zones(linear.of_weights(weights_for(["cortex_ml"]), np.ones(1))) is None
 
 
 @pytest.mark.parametrize("sex", ["male", "female"])

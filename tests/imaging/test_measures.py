@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from brainage_bidsapp.core.errors import UnusableScanError
-from brainage_bidsapp.imaging import measures, preparation, tissues
+from brainage_bidsapp.imaging import cells, measures, preparation, tissues
 from brainage_bidsapp.imaging.bias import correct_bias
 from brainage_bidsapp.imaging.simulation import smooth_noise
 from brainage_bidsapp.imaging.template import GRID, load_template
@@ -38,6 +38,20 @@ def test_volumes_are_those_of_the_persons_own_head():
         assert volumes[name] == pytest.approx(true_ml, rel=0.02)
     ventricles = [value for name, value in volumes.items() if name.endswith("ventricle_ml")]
     assert volumes["ventricles_ml"] == pytest.approx(sum(ventricles), abs=0.01)
+
+
+def test_cells_keep_their_place_and_join_the_hemispheres():
+    x_mm, _, z_mm = GRID.points_mm(np.ones(GRID.shape, bool)).T.reshape(3, *GRID.shape)
+    maps = np.stack([x_mm, z_mm, *np.ones((len(measures.QUANTITIES) - 2, *GRID.shape))])
+    found = cells.cell_means(maps)
+    inside = found.data[..., 2] == 1
+    np.testing.assert_allclose(
+        found.data[inside, :2], found.grid.points_mm(inside)[:, [0, 2]], atol=3.01
+    )
+    row = cells.as_row(found).reshape(len(maps), -1)
+    assert np.abs(row[0]).max() < 1e-3
+    assert (row[2:] == 1).all()
+    assert row[1][cells.row_names()[: row.shape[1]] == "cerebellum_gray_matter_tissue"].max() < 0
 
 
 def test_n4_removes_most_of_a_strong_bias(head):

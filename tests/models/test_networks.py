@@ -5,10 +5,12 @@ import os
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from brainage_bidsapp.core.errors import BadInputError, UsageError
 from brainage_bidsapp.imaging import kernels, synthstrip_network
-from brainage_bidsapp.models.networks import mednext, sfcn, vgg
+from brainage_bidsapp.models.networks import mednext, sfcn, vgg, winograd
 
 # Odd sides where a network allows them.
 SHAPES = {
@@ -48,6 +50,24 @@ def test_any_slab_size(example, monkeypatch, slab_values):
 def test_without_onednn_as_on_other_devices(example, monkeypatch):
     monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: False)
     assert error(example) < 5e-5
+
+
+def test_members_that_share_memory_leave_each_other_alone():
+    torch.manual_seed(0)
+    ensemble = mednext.Ensemble(mednext.MedNeXt() for _ in range(2)).eval().requires_grad_(False)
+    inputs = torch.rand(SHAPES[mednext.MedNeXt])
+    assert error((ensemble, inputs.numpy(), ensemble(inputs).numpy())) < 5e-5
+
+
+@given(st.tuples(*[st.integers(1, 11)] * 5))
+def test_winograd_is_a_convolution_of_any_shape(sizes):
+    count, inputs, outputs, height, width = sizes
+    torch.manual_seed(0)
+    images, weight = torch.randn(count, inputs, height, width), torch.randn(outputs, inputs, 3, 3)
+    bias = torch.randn(outputs)
+    expected = torch.nn.functional.conv2d(images, weight, bias, padding=1)
+    found = winograd.convolve(images, winograd.transform(weight), bias)
+    torch.testing.assert_close(found, expected, rtol=0, atol=2e-4)
 
 
 def test_bfloat16_is_near_but_not_the_same(example):

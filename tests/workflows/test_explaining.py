@@ -99,12 +99,12 @@ def copy(finished, tmp_path):
 
 
 def test_a_failure_keeps_the_age_is_reported_and_is_tried_again(copy, monkeypatch):
-    table, measures = (NAME.path(copy.out, f"{name}.tsv") for name in ("brainage", "morph"))
+    table, measures = (NAME.path(copy.out, end) for end in ("brainage.tsv", derivatives.CELLS))
     ages = table.read_bytes()
     copy.files.map("MNI152NLin2009aSym").unlink()
     work = copy.plan()
     assert (len(work.tasks), len(work.explanations)) == (0, 1)
-    monkeypatch.setattr(linear, "paint", lambda found: 1 / 0)
+    monkeypatch.setattr(linear, "paint_cells", lambda *_: 1 / 0)
     explaining.explain(work, *work.explanations, Prepared(path=measures), copy.settings)
     assert table.read_bytes() == ages
     assert explaining.count_failures(NAME, ["morphometry"], copy.settings) == 1
@@ -117,7 +117,7 @@ def test_an_explanation_of_another_age_is_refused(copy):
     row = rows(copy.out, NAME.stem)["morphometry"]
     write_results(NAME.path(copy.out, "brainage.tsv"), [replace(row, predicted_age=99.0)])
     copy.files.remove()
-    work, prepared = copy.plan(), Prepared(path=NAME.path(copy.out, "morph.tsv"))
+    work, prepared = copy.plan(), Prepared(path=NAME.path(copy.out, derivatives.CELLS))
     explaining.explain(work, *work.explanations, prepared, copy.settings)
     assert "not of the stored age" in copy.files.record(row)["Reason"]
 
@@ -125,7 +125,7 @@ def test_an_explanation_of_another_age_is_refused(copy):
 def test_a_replaced_input_is_made_again_but_not_the_age(copy):
     copy.files.remove()
     assert copy.nodes() == {"explain_0"}
-    with NAME.path(copy.out, "morph.tsv").open("a") as stream:
+    with NAME.path(copy.out, derivatives.CELLS).open("a") as stream:
         stream.write("\n")
     assert {"mask", "measure", "explain_0"} < copy.nodes()
     assert not {"predict_0", "record_0"} & copy.nodes()

@@ -10,10 +10,9 @@ import pandas as pd
 import pytest
 
 from brainage_bidsapp.dataset.names import ScanName
-from brainage_bidsapp.dataset.results import MEASURES_ENDING, QUALITY_ENDING
+from brainage_bidsapp.dataset.results import MEASURES_ENDING, QUALITY_ENDING, read_measures
 from brainage_bidsapp.dataset.tsv import write_record
 from brainage_bidsapp.imaging.volume import read_volume
-from brainage_bidsapp.models.morphometry import read_measures
 from brainage_bidsapp.workflows.derivatives import HEAD, INSIDE
 from tests import scans
 from tests.commands import command_line, run

@@ -1,7 +1,9 @@
 """BrainAgeNeXt's MedNeXt encoder (La Rosa et al. 2025), under the names of its weights."""
 
+from collections.abc import Iterable
+from itertools import starmap
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -29,29 +31,30 @@ class Block(nn.Module):
         change = self.conv3(functional.gelu(self.conv2(self.norm(self.conv1(volume)))))
         return change + (self.res_conv(volume) if self.res_conv else volume)
 
-    def infer(self, volume: Tensor) -> Tensor:
-        """Overwrites ``volume``. Running ``conv1`` twice is cheaper than storing its output."""
-        result = volume
-        if self.res_conv:
-            grid = [-(-side // 2) for side in volume.shape[2:]]
-            result = kernels.empty_volume(volume, self.conv3.out_channels, grid)
+    def infer(self, volume: Tensor, spare: Tensor) -> Tensor:
+        """Overwrites ``volume``, and keeps ``conv1``'s output in the memory of ``spare``."""
+        grid = [-(-side // self.stride) for side in volume.shape[2:]]
+        filtered = kernels.volume_within(spare, volume.shape[1], grid)
+
+        def kept(start: int, stop: int) -> Tensor:
+            filtered[:, :, start:stop] = slab = self.filtered(volume, start, stop)
+            return slab
+
         # One weight and bias do the work of both norm and conv2.
-        mean, inverse_sd = self.moments(volume, result)
+        mean, inverse_sd = self.moments(starmap(kept, kernels.slabs(filtered)))
         scale, weight = self.norm.weight * inverse_sd, self.conv2.weight.flatten(1).double()
         bias = weight @ (self.norm.bias - mean * scale) + cast(Tensor, self.conv2.bias)
-        weight = weight * scale
+        weight, bias = (weight * scale).float(), bias.float()
 
-        def compute(start: int, stop: int) -> Tensor:
-            filtered = self.filtered(volume, start, stop)
-            expanded = kernels.pointwise(filtered, weight, bias, gelu=True)
-            change = kernels.pointwise(expanded, self.conv3.weight, self.conv3.bias)
-            if not self.res_conv:
-                return change.add_(volume[:, :, start:stop])
-            return change.add_(
-                _apply(self.res_conv, volume[:, :, 2 * start : 2 * stop : 2, ::2, ::2])
+        result = volume
+        if skip := self.res_conv:
+            result = kernels.fill(
+                kernels.empty_volume(volume, skip.out_channels, grid),
+                lambda start, stop: _apply(skip, volume[:, :, 2 * start : 2 * stop : 2, ::2, ::2]),
             )
-
-        return kernels.fill(result, compute)
+        for source, target in zip(kernels.runs(filtered), kernels.runs(result), strict=True):
+            target += _apply(self.conv3, kernels.pointwise(source, weight, bias, gelu=True))
+        return result
 
     def window(self, volume: Tensor, start: int, stop: int) -> Tensor:
         """The planes of the input that these planes of the output depend on."""
@@ -62,11 +65,10 @@ class Block(nn.Module):
         slab = self.window(volume, start, stop)
         return kernels.convolve(slab, self.conv1.weight, self.conv1.bias, stride=self.stride)
 
-    def moments(self, volume: Tensor, like_output: Tensor) -> tuple[Tensor, Tensor]:
-        """What ``norm`` subtracts from each channel, and what it then multiplies by."""
+    def moments(self, slabs: Iterable[Tensor]) -> tuple[Tensor, Tensor]:
+        """What ``norm`` subtracts from each channel, and then multiplies by. Spoils the slabs."""
         moments = []
-        for start, stop in kernels.slabs(like_output):
-            slab = self.filtered(volume, start, stop)
+        for slab in slabs:
             voxels = slab.movedim(1, -1).flatten(0, -2).float()
             centre = voxels.mean(0)  # squares about each slab's own mean lose no digits
             spread = voxels.sub_(centre).square_().mean(0)
@@ -104,10 +106,7 @@ class MedNeXt(kernels.Network):
         return self.regression_fc(self.mednextv1(volume).mean((2, 3, 4)))
 
     def infer(self, inputs: Tensor) -> Tensor:
-        volume = self.embed(inputs)
-        for block in self.blocks:
-            volume = block.infer(volume)
-        return self.regression_fc(volume.float().mean((2, 3, 4)))
+        return Ensemble([self]).infer(inputs)
 
     @property
     def stem(self) -> nn.Conv3d:
@@ -117,10 +116,35 @@ class MedNeXt(kernels.Network):
     def blocks(self) -> list[Block]:
         return [module for module in self.modules() if isinstance(module, Block)]
 
-    def embed(self, inputs: Tensor) -> Tensor:
-        """The stem's output."""
-        volume = kernels.empty_volume(inputs, self.stem.out_channels, inputs.shape[2:])
-        return kernels.fill(volume, lambda start, stop: _apply(self.stem, inputs[:, :, start:stop]))
+    def new_volume(self, inputs: Tensor) -> Tensor:
+        """Room for the stem's output, which is the largest."""
+        return kernels.empty_volume(inputs, self.stem.out_channels, inputs.shape[2:])
+
+    def embed(self, inputs: Tensor, volume: Tensor) -> Tensor:
+        """The stem's output, written to ``volume``."""
+        weight, bias = (p.view(1, -1, 1, 1, 1) for p in self.stem.parameters())
+        return torch.addcmul(bias, inputs, weight, out=volume)
+
+
+class Ensemble(kernels.Network):
+    """A column of ages for each member. They share their working memory, which is slow to get."""
+
+    def __init__(self, members: Iterable[MedNeXt]) -> None:
+        super().__init__()
+        self.members: Any = nn.ModuleList(members)
+
+    def forward(self, volume: Tensor) -> Tensor:
+        return torch.cat([member(volume) for member in self.members], dim=1)
+
+    def infer(self, inputs: Tensor) -> Tensor:
+        first, spare = (self.members[0].new_volume(inputs) for _ in range(2))
+        ages = []
+        for member in self.members:
+            volume = member.embed(inputs, first)
+            for block in member.blocks:
+                volume = block.infer(volume, spare)
+            ages.append(member.regression_fc(volume.float().mean((2, 3, 4))))
+        return torch.cat(ages, dim=1)
 
 
 def load(path: Path) -> MedNeXt:

@@ -1,5 +1,7 @@
 """DeepBrainNet's VGG16 (Bashyam et al. 2020)."""
 
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -9,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from brainage_bidsapp.imaging import kernels
+from brainage_bidsapp.models.networks import winograd
 from brainage_bidsapp.models.networks.hdf5 import layer_endings, read_weights
 
 _BLOCKS = (
@@ -18,6 +21,8 @@ _BLOCKS = (
     (256, 512, 512, 512),
     (512, 512, 512, 512),
 )
+_WINOGRAD_CHANNELS = 256  # with fewer, its transforms cost more than it saves
+_Layer = Callable[[Tensor], Tensor]
 
 
 class Vgg(kernels.Network):
@@ -40,20 +45,29 @@ class Vgg(kernels.Network):
         return self.head(slices.mean((2, 3)))
 
     def infer(self, slices: Tensor) -> Tensor:
-        return torch.cat([self._infer_few(few) for few in slices.split(8)])
+        blocks = [[_fast(conv, slices) for conv in block] for block in self.blocks]
+        return torch.cat([self._infer_few(few, blocks) for few in slices.split(8)])
 
-    def _infer_few(self, slices: Tensor) -> Tensor:
+    def _infer_few(self, slices: Tensor, blocks: list[list[_Layer]]) -> Tensor:
         """The smaller a block's grid, the more slices it takes at a time."""
         slices = slices.expand(-1, 3, -1, -1).contiguous(memory_format=torch.channels_last)
-        for depth, block in enumerate(self.blocks):
-            slices = torch.cat([_pooled_block(block, some) for some in slices.split(2**depth)])
+        for depth, block in enumerate(blocks):
+            step = 2 ** max(depth - 1, 0)
+            slices = torch.cat([_pooled_block(block, some) for some in slices.split(step)])
         return self.head(slices.float().mean((2, 3)))
 
 
-def _pooled_block(block: Any, slices: Tensor) -> Tensor:
-    for conv in block:
-        weight, bias = conv.weight.to(slices.dtype), conv.bias.to(slices.dtype)
-        slices = functional.conv2d(slices, weight, bias, padding=1).relu_()
+def _fast(conv: Any, like: Tensor) -> _Layer:
+    # cuDNN chooses its own method, and bfloat16 has too few digits for Winograd's.
+    if like.is_cpu and like.dtype == torch.float32 and conv.in_channels >= _WINOGRAD_CHANNELS:
+        return partial(winograd.convolve, weight=winograd.transform(conv.weight), bias=conv.bias)
+    weight, bias = conv.weight.to(like.dtype), conv.bias.to(like.dtype)
+    return partial(functional.conv2d, weight=weight, bias=bias, padding=1)
+
+
+def _pooled_block(block: list[_Layer], slices: Tensor) -> Tensor:
+    for layer in block:
+        slices = layer(slices).relu_()
     return kernels.pool(slices)
 
 

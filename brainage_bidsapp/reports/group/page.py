@@ -1,38 +1,24 @@
 """``group.html`` and the figure files."""
 
-import io
 import os
 import re
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
-import matplotlib as mpl
 import pandas as pd
-from PIL import Image
 
-from brainage_bidsapp.core.atomic import atomic_path
 from brainage_bidsapp.dataset.sources import Notes
 from brainage_bidsapp.models.record import Model
+from brainage_bidsapp.reports.figure_files import embedded, figure_style, save_figure
 from brainage_bidsapp.reports.group import findings
 from brainage_bidsapp.reports.group.figures import Drawing, draw_all
 from brainage_bidsapp.reports.group.methods import methods, references
-from brainage_bidsapp.reports.page import data_uri, write_page
+from brainage_bidsapp.reports.page import write_page
 from brainage_bidsapp.stats.study import Study
 
 MAX_ROWS = 300  # per table, so that the page of a biobank opens at once
-_PRINT_DPI = 300
-_STYLE: dict[Any, Any] = {
-    "text.parse_math": False,  # a $ in a label is a $
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "legend.frameon": False,
-    "pdf.fonttype": 42,  # journals ask for embedded TrueType
-}
 _OUR_FIGURES = re.compile(
     r"(ages|predicted_age|decades|bland_altman|factor-\d+|groups|sensitivity|z_scores"
     r"|relevance-.+|(population_)?centiles|centile_gap-\d+)\.(png|pdf)"
@@ -127,21 +113,10 @@ def _write_figures(drawings: Iterable[Drawing], folder: Path) -> Iterator[dict[s
     for stale in folder.glob("*"):
         if _OUR_FIGURES.fullmatch(stale.name):
             stale.unlink()
-    with mpl.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables have the label in full
+    with figure_style():
         for name, section, caption, figure in drawings:
-            with atomic_path(folder / f"{name}.png") as draft:
-                figure.savefig(draft, dpi=_PRINT_DPI, pil_kwargs={"compress_level": 3})
-                with Image.open(draft) as image:
-                    image.convert("RGB").reduce(2).save(small := io.BytesIO(), "png")
-            figure.set_layout_engine("none")  # it is laid out by now, and that is the slow part
-            with atomic_path(folder / f"{name}.pdf") as draft:
-                figure.savefig(draft, metadata={"CreationDate": None})
-            size = {
-                "uri": data_uri(small.getvalue(), "png"),
-                "width": int(figure.get_figwidth() * 115),
-            }
-            yield {"name": name, "section": section, "caption": caption} | size
+            save_figure(figure, folder / name)
+            yield {"name": name, "section": section, "caption": caption} | embedded(folder / name)
 
 
 def _display(table: pd.DataFrame) -> Iterator[dict[str, object]]:
