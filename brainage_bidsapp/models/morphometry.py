@@ -9,7 +9,7 @@ from brainage_bidsapp.models.linear import Weights
 from brainage_bidsapp.models.record import Model, Prediction, Preparation, Prepared, Runtime
 
 WEIGHTS = Path(__file__).with_name("data") / "morphometry.npz"
-FAR_SPREADS = 6  # for a region's mean of one quantity
+FAR_SPREADS = 5  # for a region's mean of one quantity
 
 
 def read_cells(path: Path) -> np.ndarray:

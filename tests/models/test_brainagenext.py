@@ -42,7 +42,7 @@ def test_real_brains(runtime, sample_brains, subject):
 
 
 def test_orientation_crop_and_scaling(runtime, marked_brain, monkeypatch):
-    calls = parity.spy_on_networks(monkeypatch, outputs=[50.0])
+    calls = parity.spy_on_networks(monkeypatch, outputs=[[50.0] * 5])
     MODEL.predict(Prepared(path=marked_brain), runtime)
     volume = calls[0][0]
     # In LAS the mark is at (60, 66, 82), and the 141x184x150 box starts at (20, 16, 2).

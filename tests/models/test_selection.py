@@ -53,7 +53,7 @@ def test_named_models_and_their_checksums(models_dir, monkeypatch):
     monkeypatch.setattr(store, "checksum_of", lambda *a: hashed.append(a) or checksum_of(*a))
     selection = select(models_dir, "Pyment", "PYMENTFS", "pyment", "ENIGMA", has_freesurfer=True)
     assert names(selection) == ["pyment", "pymentfs", "enigma"]
-    assert len(hashed) == 4
+    assert len(hashed) == 3
     plain, freesurfer, enigma = selection.chosen
     synthstrip = preparation_files.SYNTHSTRIP.name
     assert plain.checksums[synthstrip] == "sha256:" + hashlib.sha256(b"hello world\n").hexdigest()

@@ -15,6 +15,7 @@ from brainage_bidsapp.dataset.names import ScanName, sidecar_path
 from brainage_bidsapp.dataset.tsv import write_record, write_tsv
 from brainage_bidsapp.explain import atlas, pooling
 from brainage_bidsapp.imaging.volume import Volume
+from brainage_bidsapp.reports import figure_files
 from brainage_bidsapp.reports.group import page
 from brainage_bidsapp.workflows import group_centiles
 from brainage_bidsapp.workflows.group import run_group
@@ -32,7 +33,7 @@ THALAMUS, AREA = np.s_[101:111, 103:113, 71:81], np.s_[61:71, 93:113, 81:91]  # 
 @pytest.fixture(autouse=True)
 def _only_the_new_figures(monkeypatch):
     monkeypatch.setattr(page, "draw_all", lambda study: ())
-    monkeypatch.setattr(page, "_PRINT_DPI", 40)
+    monkeypatch.setattr(figure_files, "_PRINT_DPI", 40)
 
 
 def explained(out, subject, thalamus, area, fingerprint="now"):

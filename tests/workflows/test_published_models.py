@@ -86,7 +86,7 @@ def test_every_model_gives_a_number_and_stand_ins_are_marked_everywhere(bids, ou
 
 
 def test_shared_steps_run_once(out):
-    log = min((out / "logs").iterdir()).read_text()
+    log = min((out / "logs").glob("*.log")).read_text()
     for step in ("mask", "correct", "strip_loosely"):
         assert log.count(f'Executing "{step}"') == 1
 
@@ -120,7 +120,7 @@ def test_explaining_a_finished_run(bids, out, models_dir, tmp_path):
     assert repr(participant(bids, copy, models_dir, *models, "--explain")) == repr(
         rows(out, name.stem)
     )
-    assert 'Executing "predict' not in max((copy / "logs").iterdir()).read_text()
+    assert 'Executing "predict' not in max((copy / "logs").glob("*.log")).read_text()
     files = {model: ExplanationFiles(name, copy, model) for model in models}
     records = {model: files[model].record(rows(copy, name.stem)[model]) for model in models}
     assert [records[model]["Status"] for model in models] == ["ok", "ok", "skipped"]

@@ -158,7 +158,9 @@ def test_summary_progress_log_and_tidiness(study):
     assert "19/19" in study.done.stderr
     assert "Traceback" not in study.done.stderr
     assert "Warning" not in study.done.stderr
-    assert "brainage-models fetch brainagenext" in min((study.out / "logs").iterdir()).read_text()
+    assert (
+        "brainage-models fetch brainagenext" in min((study.out / "logs").glob("*.log")).read_text()
+    )
     assert snapshot(study.bids) == study.before
     assert not list(study.tmp.rglob("*.nii"))
 
