@@ -38,7 +38,7 @@ for level in participant group; do
     options=("$level" --models morphometry --nprocs 1)
     brainage-bidsapp bids native "${options[@]}"
     "${contained[@]}" --volume "$folder/docker:/out" "$image" /bids /out "${options[@]}"
-    apptainer run --cleanenv --containall --workdir scratch --net --network none \
+    apptainer run --cleanenv --containall --no-privs --workdir scratch --net --network none \
         --bind bids:/bids:ro,apptainer:/out "$sif" /bids /out "${options[@]}"
 done
 python "$source/scripts/compare_ages.py" native docker apptainer

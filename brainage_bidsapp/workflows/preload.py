@@ -5,7 +5,13 @@ import gc
 # Imports make no garbage, yet looking for it takes a quarter of their time.
 gc.disable()
 try:
+    # Nipype and Matplotlib would load these on first use, and so again for each participant.
+    import matplotlib.backends.backend_agg  # noqa: F401
+    import nipype.pipeline.plugins
+
     from brainage_bidsapp.workflows import graph, participant  # noqa: F401
+
+    nipype.Workflow("unused")
 finally:
     gc.freeze()  # so that the children's collections do not copy the shared pages
     gc.enable()
