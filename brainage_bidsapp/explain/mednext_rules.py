@@ -31,10 +31,11 @@ def propagate(network: MedNeXt, inputs: Tensor) -> tuple[Tensor, Tensor]:
     for block in others:
         kept.append(volume)
         volume = block.infer(volume if block.res_conv else volume.clone(), spare)
+    del spare
     output, relevance = _through_head(network, volume)
     for block in reversed(others):
         relevance = _through_block(block, kept.pop(), relevance)
-    relevance = _through_block(first, network.embed(inputs, spare), relevance)
+    relevance = _through_block(first, network.embed(inputs, network.new_volume(inputs)), relevance)
 
     def through_stem(start: int, stop: int) -> Tensor:
         return _through_pointwise(

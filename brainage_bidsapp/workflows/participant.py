@@ -35,7 +35,7 @@ from brainage_bidsapp.workflows.tabular import settle
 from brainage_bidsapp.workflows.train_apply import admit, feature_rows
 
 _PRELOAD = ("brainage_bidsapp.workflows.preload", "brainage_bidsapp.workflows.preload_template")
-_BASIC_GB, _NETWORK_GB = 2.0, 3.0  # per process
+_BASIC_GB, _NETWORK_GB, _EXPLAINING_GB = 2.0, 3.0, 4.0  # per process
 _log = logging.getLogger(__name__)
 
 
@@ -108,7 +108,7 @@ def share_out(
 ) -> tuple[int, int]:
     """Processes, and threads for each. Processes use CPUs better, so they come first."""
     resources = settings.resources
-    needed_gb = _NETWORK_GB if networks else _BASIC_GB
+    needed_gb = (_EXPLAINING_GB if settings.explain else _NETWORK_GB) if networks else _BASIC_GB
     if resources.memory_gb < needed_gb:
         _log.warning(
             "One scan may need %g GB, and this job has %.1f.", needed_gb, resources.memory_gb
