@@ -4,6 +4,7 @@ import json
 import logging
 import math
 import os
+import re
 from dataclasses import asdict, replace
 from importlib.resources import files
 from itertools import chain
@@ -64,6 +65,7 @@ def run_group(sources: Sources, design: Design, anatomy: AnatomySettings | None 
     notes.cautions += [*cautions.cautions(study, ages), *cautions.copied_predictions(review)]
     notes.remarks += cautions.remarks(study)
     _note_imported_corrections(scans, models, notes)
+    _note_training_cohorts(scans, models, notes)
     definitions = json.loads(files("brainage_bidsapp.stats").joinpath("tables.json").read_bytes())
     tables = study.tables | {
         "predictions": study.scans[_PREDICTION_COLUMNS],
@@ -124,6 +126,18 @@ def _note_imported_corrections(scans: pd.DataFrame, models: dict[str, Model], no
                 f"The authors' code for {name} adds a share of the true age to its output. If the "
                 "imported ages include that, the model looks more accurate than it is."
             )
+
+
+def _note_training_cohorts(scans: pd.DataFrame, models: dict[str, Model], notes: Notes) -> None:
+    """Only a cohort's name can tell, as public data sets circulate in many forms."""
+    for name, cohort in sorted(set(zip(scans["model"], scans["cohort"], strict=True))):
+        trained_on = models[name].training_cohorts if name in models else ""
+        for data_set in re.findall(r"\b(?:[A-Z]{3,}|ds\d{6})\b", trained_on):
+            if data_set.casefold() in re.split(r"[\W_]+", cohort.casefold()):
+                notes.cautions.append(
+                    f"{name} was trained on {data_set}. If the cohort {cohort} comes from it, the "
+                    "model looks more accurate here than it is."
+                )
 
 
 def _write_tables(

@@ -46,7 +46,7 @@ def test_believable_ages(cohort):
     (accuracy,) = read_tsv(cohort / "group" / "accuracy.tsv")
     assert accuracy["n"] == "8"
     assert float(accuracy["mae"]) < 5
-    assert (cohort / "group.html").exists()
+    assert "morphometry was trained on ds000011" in (cohort / "group.html").read_text()
 
 
 @pytest.mark.parametrize(
