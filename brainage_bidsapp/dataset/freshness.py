@@ -21,7 +21,7 @@ from brainage_bidsapp.dataset.sources import Notes, Sources
 from brainage_bidsapp.dataset.tsv import write_tsv
 
 RERUN_TABLE = "group/rerun.tsv"
-_CHANGED = "the scan has changed since its result"
+CHANGED = "the scan has changed since its result"
 _REMOVED = "the scan is no longer in the data set"
 _READERS = 8  # reading and hashing run outside the interpreter's lock
 
@@ -101,16 +101,16 @@ class _Results:
         imaged = [stem for stem, checksum in self.stored.items() if checksum]
         present = [stem for stem in imaged if stem in self.scans]
         with ThreadPoolExecutor(_READERS) as pool:
-            checksums = pool.map(_checksum, [self.scans[stem].paths for stem in present])
+            checksums = pool.map(source_checksum, [self.scans[stem].paths for stem in present])
             now = dict(zip(present, checksums, strict=True))
         bids_dir = self.cohort.demographics.bids_dir
         has_scans = bool(self.scans) or any(bids_dir.glob("sub-*/**/anat"))
         reasons = {stem: _REMOVED for stem in imaged if has_scans and stem not in now}
-        reasons |= {stem: _CHANGED for stem in now if now[stem] not in (None, self.stored[stem])}
+        reasons |= {stem: CHANGED for stem in now if now[stem] not in (None, self.stored[stem])}
         for entry in self.entries:
             if reason := reasons.get(entry.scan.source):
                 self.stale[entry.scan, entry.model] = reason
-                if reason == _CHANGED:
+                if reason == CHANGED:
                     self.rerun[entry.scan.subject].append(f"{entry.scan.source}: {reason}")
         for reason, count in sorted(Counter(reasons.values()).items()):
             example = min(stem for stem in reasons if reasons[stem] == reason)
@@ -130,7 +130,7 @@ class _Results:
 
         def today(scan: ScanKey, name: str) -> str | None:
             if name != "Sex":
-                return _checksum([Path(name)]) if Path(name).is_absolute() else None
+                return source_checksum([Path(name)]) if Path(name).is_absolute() else None
             try:
                 return demographics.sex(scan)
             except BadInputError:
@@ -191,7 +191,7 @@ class _Results:
         ]
         for (scan, model), reason in self.stale.items():
             notes.exclusions.append(cohort.exclusion(scan, "stale result", reason, model))
-            if reason in (_CHANGED, _REMOVED):
+            if reason in (CHANGED, _REMOVED):
                 cohort.quality.pop(scan, None)
         if not self.rerun:
             return
@@ -239,7 +239,7 @@ def _tally(ways: Counter[recipes.Recipe]) -> str:
     return "; ".join(f"{n} with {recipes.describe(way, ways)}" for way, n in ways.most_common())
 
 
-def _checksum(paths: Collection[Path]) -> str | None:
+def source_checksum(paths: Collection[Path]) -> str | None:
     """As the participant level records it; None where it cannot be read, as after datalad drop."""
     try:
         return "+".join(checksum_of(path).removeprefix("sha256:") for path in paths)

@@ -22,6 +22,7 @@ from brainage_bidsapp.dataset.cohorts import Cohort, settle_sessions
 from brainage_bidsapp.dataset.demographics import Demographics
 from brainage_bidsapp.dataset.features import Features, feature_key, read_features
 from brainage_bidsapp.dataset.freesurfer import Visit, find_visits
+from brainage_bidsapp.dataset.freshness import CHANGED, source_checksum
 from brainage_bidsapp.dataset.names import ScanName, sidecar_path
 from brainage_bidsapp.dataset.predictions import Entry, ScanKey
 from brainage_bidsapp.dataset.results import (
@@ -31,6 +32,7 @@ from brainage_bidsapp.dataset.results import (
     read_measures,
     read_results,
 )
+from brainage_bidsapp.dataset.scans import find_scans
 from brainage_bidsapp.dataset.sources import NamedCohort, Notes, Sources
 from brainage_bidsapp.dataset.tables import plain
 from brainage_bidsapp.dataset.tsv import read_tsv
@@ -186,6 +188,8 @@ def _rows(table: Features, wanted: np.ndarray) -> Features:
 def _own_results(folder: Path, cohort: Cohort, preparation: Preparation, notes: Notes) -> _Part:
     ending = MEASURES_ENDING if preparation is Preparation.MEASURES else derivatives.HEAD
     checksums, versions = {}, set()
+    found = find_scans(cohort.demographics.bids_dir, subjects=(), sessions=(), wanted={})
+    sources = {scan.name: scan.paths for scan in found.scans}
 
     def read(scan: ScanKey, table: Path) -> Mapping[str, float]:
         name, results = ScanName(scan.source), read_results(table)
@@ -197,6 +201,8 @@ def _own_results(folder: Path, cohort: Cohort, preparation: Preparation, notes: 
             failure = next((row.reason for row in results if row.status is Status.FAILED), None)
             raise UnusableScanError(failure or f"there is no {path.name}")
         checksums[scan] = next((row.source_sha256 for row in results), "")
+        if source_checksum(sources.get(name, ())) not in (None, "", checksums[scan]):
+            raise UnusableScanError(f"{CHANGED}; run the participant level again")
         with suppress(FileNotFoundError):
             versions.add(json.loads(sidecar_path(path).read_bytes())["PipelineVersion"])
         return read_measures(path) if ending == MEASURES_ENDING else {}

@@ -98,3 +98,12 @@ def test_all_three_families_give_their_training_ages_on_a_scan(cohort, resumed, 
         reported = table(out, "predictions", name).set_index("participant_id")["predicted_age"]
         found = scans.rows(out, "sub-scan")[name].predicted_age
         assert found == pytest.approx(reported["sub-scan"], abs=1e-4)
+
+
+def test_a_scan_that_has_changed_since_its_result_is_left_out(cohort, level, tmp_path):  # noqa: F811
+    bids = shutil.copytree(cohort[0], tmp_path / "bids")
+    scans.add_scan(bids, "sub-scan", b"another scan")
+    level(bids, tmp_path / "out", "train", "--cohort", "own", bids, cohort[1], "--alpha-count", 2)
+    left_out = table(tmp_path / "out", "exclusions").set_index("participant_id")["detail"]
+    assert "has changed" in left_out["sub-scan"]
+    assert len(table(tmp_path / "out", "split")) == 32
