@@ -7,24 +7,27 @@ import numpy as np
 from benchmarks import published
 from benchmarks.timing import timed
 from brainage_bidsapp.dataset.names import ScanName
+from brainage_bidsapp.imaging.quality import correlation
 from brainage_bidsapp.imaging.volume import read_volume
 from brainage_bidsapp.models import preparation_files
 from brainage_bidsapp.models.record import Preparation
 from brainage_bidsapp.workflows.derivatives import prepared_endings
 from tests.scans import add_scan, new_dataset
 
-# The last scans of each collection: the first ones were looked at during development.
 COUNTS = {"ds000011": 4, "ixi_2mm": 3, "ixi_1mm": 1, "oasis": 1, "ds002748": 1}
 _LPS = np.array([-1, -1, 1])
+
+
+def last_scans(data_dir, collection, count):
+    """The first ones were looked at during development."""
+    return sorted((data_dir / "bids" / collection).rglob("*_T1w.nii.gz"))[-count:]
 
 
 def chosen_scans(data_dir):
     return {
         f"{collection.replace('_', '')}n{number}": path
         for collection, count in COUNTS.items()
-        for number, path in enumerate(
-            sorted((data_dir / "bids" / collection).rglob("*_T1w.nii.gz"))[-count:]
-        )
+        for number, path in enumerate(last_scans(data_dir, collection, count))
     }
 
 
@@ -43,7 +46,7 @@ def _landing_points(transform_path, points_mm):
 
 
 def _correlation(first, second):
-    return np.corrcoef(first.ravel(), second.ravel())[0, 1]
+    return correlation(first.ravel(), second.ravel())
 
 
 def compare(data_dir, cache_dir, scratch, models_dir):

@@ -48,14 +48,10 @@ class Bench:
             add_scan(bids, f"sub-{number}", scan.read_bytes() if isinstance(scan, Path) else scan)
         return bids
 
-    def last_scans(self, collection, count):
-        """The first ones were profiled during development."""
-        return sorted((self.data_dir / "bids" / collection).rglob("*_T1w.nii.gz"))[-count:]
-
     def heads(self, count, voxel_mm=1.0):
         """Raw heads, resampled to a field of view of 256 mm on each side."""
         shape, size = (round(256 / voxel_mm),) * 3, (voxel_mm,) * 3
-        scans = self.last_scans("ds000011", count)
+        scans = fidelity.last_scans(self.data_dir, "ds000011", count)
         return self.dataset(conform(nib.load(scan), shape, size, order=1) for scan in scans)
 
     def participant(self, bids, *options, out=None, cpus=1):
@@ -99,7 +95,7 @@ def sizes(bench):
 
 def cohorts(bench):
     print(HEADER)
-    scans = bench.last_scans("ixi_2mm", 100)
+    scans = fidelity.last_scans(bench.data_dir, "ixi_2mm", 100)
     show("1 scan", bench.participant(bench.dataset(scans[:1]), "morphometry"))
     ten = bench.dataset(scans[:10])
     one_core = bench.participant(ten, "morphometry")

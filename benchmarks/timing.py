@@ -32,12 +32,12 @@ def apart(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
-def timed(*arguments, program="brainage-bidsapp"):
+def timed(*arguments):
     """Through a small process of its own, as a child's peak memory starts at its parent's."""
-    words = [sys.executable, "-m", __name__, *command_line(program, *arguments)]
+    words = [sys.executable, "-m", __name__, *command_line("brainage-bidsapp", *arguments)]
     done = subprocess.run(words, capture_output=True, text=True, check=False)
     if done.returncode:
-        raise SystemExit(f"{program} {arguments} failed:\n{done.stderr[-2000:]}")
+        raise SystemExit(f"{arguments} failed:\n{done.stderr[-2000:]}")
     return Cost(*json.loads(done.stdout))
 
 

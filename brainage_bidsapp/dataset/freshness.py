@@ -9,14 +9,13 @@ from pathlib import Path
 from brainage_bidsapp.core.atomic import write_json
 from brainage_bidsapp.core.errors import BadInputError
 from brainage_bidsapp.core.status import Status
-from brainage_bidsapp.core.store import checksum_of
 from brainage_bidsapp.dataset import recipes
 from brainage_bidsapp.dataset.cohorts import Cohort
 from brainage_bidsapp.dataset.demographics import Demographics
 from brainage_bidsapp.dataset.names import ScanName
 from brainage_bidsapp.dataset.predictions import Entry, ScanKey
 from brainage_bidsapp.dataset.results import RESULTS_ENDING, read_results
-from brainage_bidsapp.dataset.scans import find_scans
+from brainage_bidsapp.dataset.scans import find_scans, source_checksum
 from brainage_bidsapp.dataset.sources import Notes, Sources
 from brainage_bidsapp.dataset.tsv import write_tsv
 
@@ -237,11 +236,3 @@ def _check_recipes(model: str, folders: list[_Results], notes: Notes) -> None:
 
 def _tally(ways: Counter[recipes.Recipe]) -> str:
     return "; ".join(f"{n} with {recipes.describe(way, ways)}" for way, n in ways.most_common())
-
-
-def source_checksum(paths: Collection[Path]) -> str | None:
-    """As the participant level records it; None where it cannot be read, as after datalad drop."""
-    try:
-        return "+".join(checksum_of(path).removeprefix("sha256:") for path in paths)
-    except OSError:
-        return None

@@ -15,6 +15,7 @@ from brainage_bidsapp.core.errors import (
     UnusableScanError,
     UsageError,
 )
+from brainage_bidsapp.core.store import checksum_of
 from brainage_bidsapp.dataset.names import ScanName
 
 _T1W = re.compile(r"sub-.*_T1w\.nii(\.gz)?", re.IGNORECASE)
@@ -51,6 +52,14 @@ class SourceScan:
                 "In a DataLad data set, fetch it with datalad get."
             )
         return self.paths[0]
+
+
+def source_checksum(paths: Collection[Path]) -> str | None:
+    """As results record it; None where it cannot be read, as after datalad drop."""
+    try:
+        return "+".join(checksum_of(path).removeprefix("sha256:") for path in paths)
+    except OSError:
+        return None
 
 
 @dataclass(frozen=True, kw_only=True)

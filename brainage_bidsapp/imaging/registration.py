@@ -89,7 +89,7 @@ def _search_pose(template: Volume, brain: Volume) -> np.ndarray:
     tilts = Rotation.from_euler("xyz", list(itertools.product(*_TILTS_DEGREES)), degrees=True)
     sides = Rotation.create_group("O").as_matrix()
     poses = (sides[:, None] @ tilts.as_matrix()).reshape(-1, 3, 3) * np.cbrt(brain_ml / template_ml)
-    # The image is smooth enough for nearest neighbours, which take a tenth of the time.
+    # The image is smooth enough for nearest neighbours, which are faster.
     smooth, to_voxels = np.pad(brain.smooth(4).data, 1), np.linalg.inv(brain.affine)
     middle = nib.affines.apply_affine(to_voxels, centre)[:, None] + 1.5
 

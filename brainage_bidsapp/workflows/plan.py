@@ -10,13 +10,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from brainage_bidsapp.core.errors import BadInputError, BrainAgeError, NothingSelectedError
-from brainage_bidsapp.core.store import checksum_of
 from brainage_bidsapp.dataset import freesurfer
 from brainage_bidsapp.dataset.demographics import Demographics
 from brainage_bidsapp.dataset.explanations import ExplanationFiles
 from brainage_bidsapp.dataset.names import ScanName
 from brainage_bidsapp.dataset.results import RESULTS_ENDING, Result, read_results
-from brainage_bidsapp.dataset.scans import SourceScan, require_labels
+from brainage_bidsapp.dataset.scans import SourceScan, require_labels, source_checksum
 from brainage_bidsapp.models.record import Preparation
 from brainage_bidsapp.models.selection import Chosen
 from brainage_bidsapp.workflows.settings import ParticipantSettings
@@ -221,7 +220,4 @@ def _other_inputs(target: Target, chosen: Chosen, demographics: Demographics) ->
 
 
 def _digest(path: Path) -> str:
-    try:
-        return checksum_of(path).removeprefix("sha256:")
-    except OSError:
-        return _UNREADABLE  # the step that needs the file will say why
+    return source_checksum([path]) or _UNREADABLE  # the step that needs the file will say why

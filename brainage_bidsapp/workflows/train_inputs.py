@@ -22,7 +22,7 @@ from brainage_bidsapp.dataset.cohorts import Cohort, settle_sessions
 from brainage_bidsapp.dataset.demographics import Demographics
 from brainage_bidsapp.dataset.features import Features, feature_key, read_features
 from brainage_bidsapp.dataset.freesurfer import Visit, find_visits
-from brainage_bidsapp.dataset.freshness import CHANGED, source_checksum
+from brainage_bidsapp.dataset.freshness import CHANGED
 from brainage_bidsapp.dataset.names import ScanName, sidecar_path
 from brainage_bidsapp.dataset.predictions import Entry, ScanKey
 from brainage_bidsapp.dataset.results import (
@@ -32,7 +32,7 @@ from brainage_bidsapp.dataset.results import (
     read_measures,
     read_results,
 )
-from brainage_bidsapp.dataset.scans import find_scans
+from brainage_bidsapp.dataset.scans import find_scans, source_checksum
 from brainage_bidsapp.dataset.sources import NamedCohort, Notes, Sources
 from brainage_bidsapp.dataset.tables import plain
 from brainage_bidsapp.dataset.tsv import read_tsv

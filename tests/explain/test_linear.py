@@ -46,8 +46,9 @@ def test_one_changed_measure_is_found_in_its_region_and_painted_there(kind):
     painted = linear.paint_zones(found) if kind == "zones" else linear.paint_cells(weights, values)
     assert painted.data.sum() == pytest.approx(years, rel=1e-4)
     labels = read_atlas().resample(painted.grid, order=0).data[painted.data != 0]
-    commonest = np.bincount(labels[labels > 0]).argsort()[-2:]
-    assert set(commonest.tolist()) == {r.label for r in read_regions() if "putamen" in r.name}
+    if kind == "cells":  # a cube reaches past the region that has most of it
+        labels = np.bincount(labels[labels > 0]).argsort()[-2:]
+    assert set(labels.tolist()) == {r.label for r in read_regions() if "putamen" in r.name}
 
 
 def test_measures_without_a_zone_have_no_map():

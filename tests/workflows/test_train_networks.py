@@ -85,6 +85,7 @@ def test_all_three_families_give_their_training_ages_on_a_scan(cohort, resumed, 
         for seed, people in ((0, size), (1, size), (0, round(size / 2)))
         for step in (1, 2)
     ]
+    # The schedule's last rate is almost 0, so only the runs differ, and not their two steps.
     assert runs.query("step == 2")["mae"].nunique() == 3
     assert runs["cohens_d"].notna().all()
     page = (out / "train.html").read_text(encoding="utf-8")

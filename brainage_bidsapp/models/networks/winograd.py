@@ -10,7 +10,7 @@ from torch.nn import functional
 from brainage_bidsapp.imaging import kernels
 
 _TILE, _PATCH = 4, 6
-_POINTS = (0, 0.625, -0.625, 1.5, -1.5)  # and infinity; these round less than whole numbers
+_POINTS = (0, 0.625, -0.625, 1.5, -1.5)  # and infinity
 
 
 def _evaluation(terms: int) -> Tensor:
