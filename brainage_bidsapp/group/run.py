@@ -4,8 +4,8 @@ import json
 import logging
 import math
 import os
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, is_dataclass, replace
 from itertools import chain
 from pathlib import Path
 
@@ -118,7 +118,19 @@ def _analyse(context: Context) -> Report:
         remarks=[*notes.remarks, *remarks(study)],
         methods=[*stored.paragraphs, *filter(None, map(" ".join, sentences))],
         model_citations=stored.citations,
+        paths=[path.absolute() for path in _paths_in(context.sources, context.settings)],
     )
+
+
+def _paths_in(*settings: object) -> Iterator[Path]:
+    """Yield every path that these settings hold, at any depth."""
+    for value in settings:
+        if isinstance(value, Path):
+            yield value
+        elif isinstance(value, tuple):
+            yield from _paths_in(*value)
+        elif is_dataclass(value):
+            yield from _paths_in(*vars(value).values())
 
 
 def _with_tables(study: Study, more: Mapping[str, pd.DataFrame]) -> Study:

@@ -268,3 +268,15 @@ def test_the_example_in_the_docs_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(re.search(r"```python\n(.*?)```", docs.read_text(), re.DOTALL)[1], names := {})
     assert names["effect"]["cohens_d"][0] > 1
+
+
+def test_the_report_names_files_without_the_folders_above_them(tmp_path, caplog):
+    home = tmp_path / "Ann O'Neil & co"
+    rows = ("1 30 03/04/2024", "2 50 04/04/2024", "3 70 05/04/2024")
+    people = write(home / "study/participants.tsv", "participant_id age acq_time", *rows)
+    table = write(home / "tables/t.tsv", "participant_id predicted_age", "1 33", "2 51", "3 66")
+    page = report(people.parent, home / "out", "--predictions", table)
+    assert " in study/participants.tsv, column" in page
+    assert "Neil" not in page
+    assert tmp_path.name not in page
+    assert str(people) in caplog.text

@@ -60,6 +60,7 @@ class Report:
     remarks: Sequence[str]
     methods: Sequence[str]  # paragraphs that cite by DOI
     model_citations: Sequence[str]
+    paths: Sequence[Path]  # of the inputs and outputs, which the page names without their folders
 
 
 def write_group_report(path: Path, report: Report, output_dir: Path) -> None:
@@ -81,6 +82,7 @@ def write_group_report(path: Path, report: Report, output_dir: Path) -> None:
     write_page(
         path,
         "group.html",
+        private_paths=report.paths,
         sample=summary.sample_sentence(study),
         alerts=report.alerts,
         answers=summary.answers(study),
