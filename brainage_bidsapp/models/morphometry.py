@@ -51,7 +51,7 @@ MODEL = Model(
         "over both hemispheres."
     ),
     citation=(
-        "The brainage-bidsapp developers (2027). The morphometry model, version 2. Trained on IXI "
+        "The brainage-bidsapp developers (2027). The morphometry model, version 3. Trained on IXI "
         "(brain-development.org/ixi-dataset) and on OpenNeuro ds000011 and ds002748."
     ),
     licence="CC BY-SA 3.0, as the IXI data",
@@ -59,7 +59,7 @@ MODEL = Model(
     training_cohorts="555 adults of IXI, ds002748 and ds000011",
     preparation=Preparation.CELLS,
     algorithm="Ridge regression",
-    method_version=2,
+    method_version=3,
     explanation=Explanation.MORPHOMETRY,
     training_data_sets=("IXI", "ds002748", "ds000011"),
     predict=_predict,

@@ -22,7 +22,7 @@ from brainage_bidsapp.imaging.degradation import (
     with_artefact,
 )
 from brainage_bidsapp.imaging.volume import Volume, read_volume
-from brainage_bidsapp.models.morphometry import MODEL, model_input, read_cells
+from brainage_bidsapp.models.morphometry import MODEL, model_input
 from brainage_bidsapp.training.copies import Degradation, cached_copies
 from brainage_bidsapp.training.ridge import Sample
 
@@ -113,20 +113,21 @@ def read_sample(data_dir: Path, results_dir: Path, *, cpus: int) -> Sample:
             scanner = site.text if site else collection.scanner
             person = f"{collection.study}/{name.subject}"
             facts.append((age, person, scanner, collection.folder, collection.sets_level))
-            jobs.append(joblib.delayed(_scan_and_copies)(name, collection, results_dir))
-    rows = joblib.Parallel(cpus)(jobs)
+            jobs.append(joblib.delayed(_rows_of_scan)(name, collection, results_dir))
+    measures, asymmetries, copies = zip(*joblib.Parallel(cpus)(jobs), strict=True)
     ages, people, scanners, collections, sets_level = map(np.array, zip(*facts, strict=True))
     return Sample(
         names=cells.row_names(),
         centres_mm=_cell_centres_mm(),
-        measures=np.array([own for own, *_ in rows], np.float32),
+        measures=np.array(measures, np.float32),
+        asymmetries=np.array(asymmetries, np.float32),
         ages_years=ages,
         people=people,
         scanners=scanners,
         collections=collections,
         sets_level=sets_level,
-        copies=np.array([copy for _, *copies in rows for copy in copies], np.float32),
-        originals=np.repeat(np.arange(len(rows)), [len(each) - 1 for each in rows]),
+        copies=np.array([copy for own in copies for copy in own], np.float32),
+        originals=np.repeat(np.arange(len(copies)), [len(own) for own in copies]),
     )
 
 
@@ -138,13 +139,26 @@ def _cell_centres_mm() -> np.ndarray:
     return cells.as_row(Volume(points, grid.affine)).reshape(3, -1).T
 
 
-def _scan_and_copies(name: ScanName, collection: Collection, results_dir: Path) -> list[np.ndarray]:
+def asymmetry(image: Volume) -> np.ndarray:
+    """Return half the difference between a brain of two left halves and one of two right halves."""
+    is_left = (np.arange(len(image.data)) < len(image.data) // 2)[:, None, None, None]
+    left, right = (
+        model_input(cells.as_row(image.like(np.where(side, image.data, image.data[::-1]))))
+        for side in (is_left, ~is_left)
+    )
+    return (left - right) / 2
+
+
+def _rows_of_scan(
+    name: ScanName, collection: Collection, results_dir: Path
+) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+    """Return a scan's measures, their asymmetry, and the measures of its degraded copies."""
     output_dir = results_dir / collection.folder
-    own = read_cells(name.path(output_dir, derivatives.CELLS))
+    own = read_volume(name.path(output_dir, derivatives.CELLS))
     head, inside = (
         read_volume(name.path(output_dir, suffix)).data
         for suffix in (derivatives.HEAD, derivatives.MASK_FRACTION)
     )
     label = f"{collection.folder}/{name.stem}"
     copies = cached_copies(head, inside, collection.copies, label, results_dir / "copies")
-    return [own, *map(model_input, copies)]
+    return model_input(cells.as_row(own)), asymmetry(own), [*map(model_input, copies)]

@@ -1,7 +1,7 @@
 """The built-in model's ridge regression, made to carry over to other scanners.
 
-Besides each scan's age, it learns that the difference between a scan and a degraded copy of it
-means no difference in age.
+Besides each scan's age, it learns that two differences mean no difference in age: that between a
+scan and a degraded copy of it, and that between a brain's two hemispheres.
 """
 
 import itertools
@@ -18,6 +18,7 @@ from brainage_bidsapp.models.linear import Weights
 
 NOISE_SD = 0.005  # a measure that varies less than this carries only rounding and noise
 _FOLDS = 5
+_ASYMMETRY_WEIGHT = 2  # against that of an error in age; 1 to 4 give the same accuracy
 _NEIGHBOURHOOD_MM = 12  # the SD of the Gaussian over which importances are averaged
 
 
@@ -38,6 +39,7 @@ class Sample:
     names: np.ndarray  # of the measures
     centres_mm: np.ndarray  # (cells, 3); the measures run through the cells once per quantity
     measures: np.ndarray  # (scans, measures)
+    asymmetries: np.ndarray  # half of each measure's difference between left and right
     ages_years: np.ndarray
     people: np.ndarray  # someone who is in two collections has the same label in both
     scanners: np.ndarray
@@ -49,13 +51,18 @@ class Sample:
     def without(self, scans: np.ndarray) -> "Sample":
         """Return the sample without the people of these scans, in any collection or copy."""
         kept = ~np.isin(self.people, self.people[scans])
-        per_scan = ("measures", "ages_years", "people", "scanners", "collections", "sets_level")
+        per_scan = vars(self).keys() - {"names", "centres_mm", "copies", "originals"}
         return replace(
             self,
             **{name: getattr(self, name)[kept] for name in per_scan},
             copies=self.copies[kept[self.originals]],
             originals=(np.cumsum(kept) - 1)[self.originals[kept[self.originals]]],
         )
+
+    @property
+    def protocols(self) -> np.ndarray:
+        """Return a label that scans share if both their collection and their scanner are alike."""
+        return np.char.add(self.collections, self.scanners)
 
     def folds(self) -> list[np.ndarray]:
         """Return the positions of the scans in each of five fixed groups of people."""
@@ -67,17 +74,23 @@ def fit(sample: Sample, settings: Sequence[Setting]) -> list[Weights]:
     """Return a model for each setting."""
     scans, level = len(sample.ages_years), sample.sets_level
     sds, importances = _sds_and_importances(sample)
-    rows = np.vstack([sample.measures, sample.copies - sample.measures[sample.originals]])
-    targets = np.pad(sample.ages_years.astype(float), (0, len(sample.copies)))
+    changes = sample.copies - sample.measures[sample.originals]
+    # Folds differ between two hemispheres much as between two people. So the asymmetries show
+    # which patterns are chance, as further people of known age would.
+    rows = np.vstack([sample.measures, sample.asymmetries, changes])
+    targets = np.pad(sample.ages_years.astype(float), (0, scans + len(changes)))
     groups = np.where(level, "", sample.collections)
     _centre(rows[:scans], groups)
     _centre(targets[:scans], groups)
+    _centre(rows[scans : 2 * scans], sample.protocols)
     rows *= importances / sds
     # There are far more measures than rows, so the regression is solved in its dual form.
     products = (rows @ rows.T).astype(float)
     models = []
     for penalty, consistency_weight in settings:
-        row_weights = np.where(np.arange(len(rows)) < scans, 1, consistency_weight)
+        row_weights = np.repeat(
+            [1, _ASYMMETRY_WEIGHT, consistency_weight], [scans, scans, len(changes)]
+        )
         factors = linalg.cho_factor(products + np.diag(penalty / row_weights), overwrite_a=True)
         duals = linalg.cho_solve(factors, targets).astype(rows.dtype)
         models.append(
@@ -123,10 +136,9 @@ def _sds_and_importances(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
     is partly chance. All are taken within scanners and collections, as the young and the old are
     not spread evenly over them.
     """
-    groups = np.char.add(sample.collections, sample.scanners)
     measures, ages = sample.measures.copy(), sample.ages_years.astype(sample.measures.dtype)
-    _centre(measures, groups)
-    _centre(ages, groups)
+    _centre(measures, sample.protocols)
+    _centre(ages, sample.protocols)
     sds = np.sqrt(np.einsum("ij,ij->j", measures, measures) / len(ages) + NOISE_SD**2)
     squares = np.square(ages @ measures / sds).reshape(-1, len(sample.centres_mm))
     nearness = np.exp(-0.5 * (cdist(sample.centres_mm, sample.centres_mm) / _NEIGHBOURHOOD_MM) ** 2)

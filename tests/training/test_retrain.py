@@ -85,6 +85,14 @@ def test_changed_scans_lost_files_and_other_image_steps_are_outdated(tmp_path):
     assert len(retrain.outdated_subjects(tmp_path / "old", tmp_path / "old_out")) == len(AGES)
 
 
+def test_asymmetry_is_half_of_left_minus_right_in_the_models_own_units():
+    data = np.full((*cells.CELL_GRID.shape, 13), 0.04)
+    data[: len(data) // 2] = 0.36
+    found = retrain.asymmetry(Volume(data, cells.CELL_GRID.affine)).reshape(13, -1)
+    np.testing.assert_allclose(found[0], 0.16)  # the tissue fraction
+    np.testing.assert_allclose(found[4], 0.2)  # a texture, of which the model takes the root
+
+
 def test_a_missing_collection_is_named(tmp_path, capsys):
     assert main([str(tmp_path), str(tmp_path / "results")]) == 65
     assert "ixi_2mm, ixi_1mm" in capsys.readouterr().err

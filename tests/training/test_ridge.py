@@ -23,6 +23,7 @@ def sample(people=90):
         names=np.array(["steady", "moving"]),
         centres_mm=np.zeros((1, 3)),
         measures=measures,
+        asymmetries=np.zeros_like(measures),
         ages_years=ages,
         people=np.arange(people),
         scanners=scanners,
@@ -35,7 +36,7 @@ def sample(people=90):
 
 def test_without_copies_the_fit_is_an_ordinary_ridge_regression():
     data = replace(sample(), copies=np.empty((0, 1)), originals=np.empty(0, int))
-    data = replace(data, measures=data.measures[:, :1])
+    data = replace(data, measures=data.measures[:, :1], asymmetries=data.asymmetries[:, :1])
     (model,) = fit(data, [Setting(penalty=30, consistency_weight=1)])
     plain = Ridge(alpha=30).fit(data.measures / model.sds, data.ages_years)
     assert model.ages_years(data.measures) == pytest.approx(
@@ -47,6 +48,18 @@ def test_a_measure_that_moves_between_copies_loses_its_weight():
     loose, strict = fit(sample(), [Setting(0.01, 1e-6), Setting(0.01, 10)])
     assert (loose.coefficients / loose.sds)[1] > 0.8
     np.testing.assert_allclose(strict.coefficients / strict.sds, [1, 0], atol=0.06)
+
+
+def test_a_measure_that_differs_by_chance_between_hemispheres_loses_its_weight():
+    def slopes(asymmetries):
+        (model,) = fit(replace(sample(), asymmetries=asymmetries), [Setting(0.01, 1e-6)])
+        return model.coefficients / model.sds
+
+    by_chance = np.random.default_rng(1).normal(0, [0, 20], (90, 2))
+    np.testing.assert_allclose(slopes(by_chance), [1, 0], atol=0.06)
+    # A difference that all of a scanner's people share, as from its coil, says nothing of chance.
+    by_scanner = np.repeat([[0.0, 20], [0, -5], [0, 8]], 30, axis=0)
+    np.testing.assert_allclose(slopes(by_scanner), slopes(np.zeros((90, 2))))
 
 
 def test_a_collection_that_sets_no_level_moves_no_age():
@@ -62,7 +75,7 @@ def test_a_person_leaves_with_all_their_scans_and_copies():
     twice = sample()
     twice.people[70] = 3
     rest = twice.without(np.array([3]))
-    assert (len(rest.people), len(rest.copies)) == (88, 264)
+    assert (len(rest.people), len(rest.asymmetries), len(rest.copies)) == (88, 88, 264)
     np.testing.assert_array_equal(rest.copies[:, 0], rest.measures[rest.originals, 0])
     assert [3 in fold for fold in twice.folds()] == [70 in fold for fold in twice.folds()]
 
