@@ -75,8 +75,8 @@ def fit(sample: Sample, settings: Sequence[Setting]) -> list[Weights]:
     scans, level = len(sample.ages_years), sample.sets_level
     sds, importances = _sds_and_importances(sample)
     changes = sample.copies - sample.measures[sample.originals]
-    # Folds differ between two hemispheres much as between two people. So the asymmetries show
-    # which patterns are chance, as further people of known age would.
+    # The cortex's folding differs between two hemispheres much as between two people. So the
+    # asymmetries show which patterns are chance, as further people of known age would.
     rows = np.vstack([sample.measures, sample.asymmetries, changes])
     targets = np.pad(sample.ages_years.astype(float), (0, scans + len(changes)))
     groups = np.where(level, "", sample.collections)
